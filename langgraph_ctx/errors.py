@@ -1,0 +1,23 @@
+"""What the library raises and warns of."""
+
+from collections.abc import Mapping
+
+
+class BudgetExceeded(Exception):
+    """What a prompt must hold does not fit. `parts` gives the tokens that each part takes."""
+
+    def __init__(self, message: str, parts: Mapping[str, int] | None = None) -> None:
+        super().__init__(message)
+        self.parts = dict(parts or {})
+
+
+class ThreadBudgetExceeded(BudgetExceeded):
+    """The next model call would take the thread past `max_thread_tokens`."""
+
+
+class TranscriptError(Exception):
+    """A stored record is missing, damaged or too new, or the thread is being rewritten."""
+
+
+class ContextWarning(UserWarning):
+    """The library goes on, but with less than it promises. The text names the remedy."""
