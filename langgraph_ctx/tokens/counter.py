@@ -1,0 +1,174 @@
+"""Counts a request as its provider bills it."""
+
+import json
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import Any
+
+import xxhash
+from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
+
+from langgraph_ctx.lru import Lru
+from langgraph_ctx.tokens.media import is_media, media_tokens
+from langgraph_ctx.tokens.models import ModelInfo, describe
+from langgraph_ctx.tokens.tariffs import tariff_for
+from langgraph_ctx.tokens.tools import as_typescript, is_function, merged_schemas
+from langgraph_ctx.tokens.vocabulary import vocabulary
+
+_CALL_BLOCKS = (
+    "tool_use",
+    "function_call",
+    "tool_call",
+    "invalid_tool_call",
+    "tool_call_chunk",
+    "custom_tool_call",
+)
+_THINKING_BLOCKS = ("thinking", "reasoning", "redacted_thinking", "reasoning_content")
+_UNBILLED_FIELDS = frozenset(
+    {
+        "type",
+        "id",
+        "index",
+        "status",
+        "cache_control",
+        "cachePoint",
+        "signature",
+        "thought_signature",
+        "extras",
+        "annotations",
+        "encrypted_index",
+        "tool_use_id",
+        "tool_call_id",
+        "call_id",
+    }
+)
+# Ciphertext is billed as the text that it hides: base64 of about four bytes a token.
+_SEALED_CHARS_PER_TOKEN = 5
+
+_counts: Lru[int] = Lru(100_000)
+
+
+class Counter:
+    """Token counts for one model. A request is the sum of its messages and `request`.
+
+    `count_text` replaces the tokenizer; the provider's overheads are still added to its counts.
+    """
+
+    def __init__(self, info: ModelInfo, count_text: Callable[[str], int] | None = None) -> None:
+        self.info = info
+        self._tariff = tariff_for(info)
+        self._count_text = count_text and _hashable(count_text)
+
+    def text(self, text: str) -> int:
+        if not text:
+            return 0
+        count = self._count_text or vocabulary(self._tariff.encoding).counter()
+        # The key holds the way of counting, so that estimates lapse when the vocabulary arrives.
+        key = (count, xxhash.xxh3_128_intdigest(text.encode("utf-8", "surrogatepass")))
+        if (tokens := _counts.get(key)) is None:
+            tokens = count(text)
+            _counts.put(key, tokens)
+        return tokens if self._count_text else round(tokens * self._tariff.ratio)
+
+    def message(self, message: BaseMessage) -> int:
+        tokens = self._tariff.message
+        if message.name and message.type != "tool" and self.info.family == "openai":
+            tokens += self.text(message.name) + 1
+        if isinstance(message, AIMessage):
+            return tokens + self._reply(message)
+        return tokens + self._content(message.content)
+
+    def request(self, schemas: list[dict[str, Any]], *, has_system: bool) -> int:
+        """What a request costs beyond its messages. `schemas` come from `tool_schemas`."""
+        tariff = self._tariff
+        if not schemas:
+            return tariff.request
+        tokens = tariff.request + tariff.tools + tariff.tool * len(schemas)
+        if not has_system:
+            tokens += tariff.tools_without_system
+        functions = [schema for schema in schemas if is_function(schema)]
+        if self.info.family == "openai":
+            tokens += self.text(as_typescript(functions))
+        else:
+            tokens += sum(self.text(_json(schema["function"])) for schema in functions)
+        return tokens + sum(self.text(_json(s)) for s in schemas if not is_function(s))
+
+    def _reply(self, message: AIMessage) -> int:
+        calls: list[Mapping[str, Any]] = [*message.tool_calls, *message.invalid_tool_calls]
+        mirrored = [call.get("id") for call in calls]
+        blocks = [message.content] if isinstance(message.content, str) else message.content
+        tokens = 0
+        for block in blocks:
+            if isinstance(block, str) or block.get("type") not in _CALL_BLOCKS:
+                tokens += self._content(block)
+            elif (block.get("call_id") or block.get("id")) not in mirrored:
+                calls.append(block)
+        extra = message.additional_kwargs
+        if not calls:
+            calls = [call.get("function", call) for call in extra.get("tool_calls") or ()]
+        if not calls and extra.get("function_call"):
+            calls = [extra["function_call"]]
+        return tokens + self._calls(calls) + self._content(extra.get("reasoning_content"))
+
+    def _calls(self, calls: list[Mapping[str, Any]]) -> int:
+        if not calls:
+            return 0
+        tariff = self._tariff
+        tokens = tariff.lone_call if len(calls) == 1 else tariff.parallel_calls
+        for call in calls:
+            arguments = call.get("args") or call.get("input") or call.get("arguments") or {}
+            # The result is billed for the name again, and a ToolMessage need not carry it.
+            tokens += tariff.call + 2 * self.text(str(call.get("name") or ""))
+            tokens += self.text(arguments if isinstance(arguments, str) else _json(arguments))
+        return tokens
+
+    def _content(self, content: Any) -> int:
+        if isinstance(content, str):
+            return self.text(content)
+        if isinstance(content, list | tuple):
+            return sum(self._content(block) for block in content)
+        if isinstance(content, Mapping):
+            return self._block(content)
+        return 0 if content is None or isinstance(content, bytes) else self.text(str(content))
+
+    def _block(self, block: Mapping[str, Any]) -> int:
+        kind = block.get("type")
+        if kind in ("text", "input_text", "output_text"):
+            return self._content(block.get("text"))
+        if is_media(block):
+            return media_tokens(block, self.info.family, self._content)
+        if kind == "image_generation_call":
+            return media_tokens({"type": "image"}, self.info.family, self._content)
+        tokens = 0
+        for key, value in block.items():
+            if key in _UNBILLED_FIELDS:
+                continue
+            sealed = key == "encrypted_content" or (kind, key) == ("redacted_thinking", "data")
+            if sealed and isinstance(value, str):
+                tokens += len(value) // _SEALED_CHARS_PER_TOKEN
+            elif key in ("input", "args", "json") and not isinstance(value, str):
+                tokens += self.text(_json(value))
+            else:
+                tokens += self._content(value) + (0 if kind in _THINKING_BLOCKS else 2)
+        return tokens
+
+
+def count_tokens(messages: Iterable[Any], *, model: Any, tools: Iterable[Any] | None = None) -> int:
+    """The best estimate of the input tokens billed for a request, with no safety margin.
+
+    `messages` are LangChain messages, or anything that `convert_to_messages` accepts. `model` is a
+    chat model or its name, and is never called. Tools bound to it count without being passed.
+    """
+    info = describe(model)
+    counter = Counter(info)
+    prompt = convert_to_messages([messages] if isinstance(messages, str) else messages)
+    schemas = merged_schemas(info.tools, tools)
+    has_system = any(message.type == "system" for message in prompt)
+    return counter.request(schemas, has_system=has_system) + sum(map(counter.message, prompt))
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str, skipkeys=True)
+
+
+def _hashable(count: Callable[[str], int]) -> Callable[[str], int]:
+    return count if isinstance(count, Hashable) else lambda text: count(text)
