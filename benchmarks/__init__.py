@@ -1,0 +1,1 @@
+"""This library beside its peers. Run `python -m benchmarks --help`."""
