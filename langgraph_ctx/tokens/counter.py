@@ -1,7 +1,8 @@
 """Counts a request as its provider bills it."""
 
+import functools
 import json
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import xxhash
@@ -22,7 +23,6 @@ _CALL_BLOCKS = (
     "tool_call_chunk",
     "custom_tool_call",
 )
-_THINKING_BLOCKS = ("thinking", "reasoning", "redacted_thinking", "reasoning_content")
 _UNBILLED_FIELDS = frozenset(
     {
         "type",
@@ -41,6 +41,8 @@ _UNBILLED_FIELDS = frozenset(
         "call_id",
     }
 )
+# The punctuation around one field of a structured block.
+_FIELD = 2
 # Ciphertext is billed as the text that it hides: base64 of about four bytes a token.
 _SEALED_CHARS_PER_TOKEN = 5
 
@@ -56,7 +58,7 @@ class Counter:
     def __init__(self, info: ModelInfo, count_text: Callable[[str], int] | None = None) -> None:
         self.info = info
         self._tariff = tariff_for(info)
-        self._count_text = count_text and _hashable(count_text)
+        self._count_text = None if count_text is None else _hashable(count_text)
 
     def text(self, text: str) -> int:
         if not text:
@@ -67,7 +69,11 @@ class Counter:
         if (tokens := _counts.get(key)) is None:
             tokens = count(text)
             _counts.put(key, tokens)
-        return tokens if self._count_text else round(tokens * self._tariff.ratio)
+        if self._count_text:
+            return tokens
+        # A long run of line breaks is only a few tokens.
+        breaks = min(text.count("\n"), tokens) if self._tariff.line_break else 0
+        return round(tokens * self._tariff.ratio + breaks * self._tariff.line_break)
 
     def message(self, message: BaseMessage) -> int:
         tokens = self._tariff.message
@@ -82,14 +88,17 @@ class Counter:
         tariff = self._tariff
         if not schemas:
             return tariff.request
-        tokens = tariff.request + tariff.tools + tariff.tool * len(schemas)
+        tokens = tariff.request + tariff.with_tools + tariff.tool * len(schemas)
         if not has_system:
-            tokens += tariff.tools_without_system
+            tokens += tariff.with_tools_and_no_system
+        if self.info.forces_tool:
+            tokens += tariff.with_forced_tool
         functions = [schema for schema in schemas if is_function(schema)]
         if self.info.family == "openai":
             tokens += self.text(as_typescript(functions))
         else:
-            tokens += sum(self.text(_json(schema["function"])) for schema in functions)
+            spaced = self.info.family != "gemini"
+            tokens += sum(self.text(_json(s["function"], spaced=spaced)) for s in functions)
         return tokens + sum(self.text(_json(s)) for s in schemas if not is_function(s))
 
     def _reply(self, message: AIMessage) -> int:
@@ -118,7 +127,10 @@ class Counter:
             arguments = call.get("args") or call.get("input") or call.get("arguments") or {}
             # The result is billed for the name again, and a ToolMessage need not carry it.
             tokens += tariff.call + 2 * self.text(str(call.get("name") or ""))
-            tokens += self.text(arguments if isinstance(arguments, str) else _json(arguments))
+            if isinstance(arguments, str):
+                tokens += tariff.argument + self.text(arguments)
+            else:
+                tokens += tariff.argument * len(arguments) + self.text(_json(arguments))
         return tokens
 
     def _content(self, content: Any) -> int:
@@ -138,17 +150,21 @@ class Counter:
             return media_tokens(block, self.info.family, self._content)
         if kind == "image_generation_call":
             return media_tokens({"type": "image"}, self.info.family, self._content)
+        if kind is None:
+            return sum(
+                self.text(str(key)) + self._content(value) + _FIELD
+                for key, value in block.items()
+                if key not in ("cachePoint", "signature")
+            )
+        extras = block.get("extras")
+        fields = {**extras, **block} if isinstance(extras, Mapping) else block
         tokens = 0
-        for key, value in block.items():
-            if key in _UNBILLED_FIELDS:
-                continue
+        for key, value in fields.items():
             sealed = key == "encrypted_content" or (kind, key) == ("redacted_thinking", "data")
             if sealed and isinstance(value, str):
                 tokens += len(value) // _SEALED_CHARS_PER_TOKEN
-            elif key in ("input", "args", "json") and not isinstance(value, str):
-                tokens += self.text(_json(value))
-            else:
-                tokens += self._content(value) + (0 if kind in _THINKING_BLOCKS else 2)
+            elif key not in _UNBILLED_FIELDS:
+                tokens += self._content(value) + _FIELD
         return tokens
 
 
@@ -166,9 +182,14 @@ def count_tokens(messages: Iterable[Any], *, model: Any, tools: Iterable[Any] | 
     return counter.request(schemas, has_system=has_system) + sum(map(counter.message, prompt))
 
 
-def _json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str, skipkeys=True)
+def _json(value: Any, *, spaced: bool = False) -> str:
+    separators = (", ", ": ") if spaced else (",", ":")
+    return json.dumps(value, ensure_ascii=False, separators=separators, default=str, skipkeys=True)
 
 
 def _hashable(count: Callable[[str], int]) -> Callable[[str], int]:
-    return count if isinstance(count, Hashable) else lambda text: count(text)
+    try:
+        hash(count)
+    except TypeError:
+        return functools.partial(count)
+    return count

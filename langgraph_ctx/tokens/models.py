@@ -10,6 +10,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Literal
 
+from pydantic import BaseModel
+
 Family = Literal["openai", "anthropic", "gemini", "other"]
 
 _FAMILIES: tuple[tuple[Family, str, str], ...] = (
@@ -42,6 +44,7 @@ class ModelInfo:
     `max_output` is the cap that the user set on replies, and `profile_output` the most that the
     model can write. `tools` are those bound to it, in its provider's format. `keeps_history` says
     that the server holds the conversation, so that editing the prompt does not shorten it.
+    `forces_tool` says that `tool_choice` demands a call.
     """
 
     name: str
@@ -51,6 +54,7 @@ class ModelInfo:
     profile_output: int | None = None
     tools: tuple[Any, ...] = field(default=(), hash=False)
     keeps_history: bool = False
+    forces_tool: bool = False
 
 
 def describe(model: Any) -> ModelInfo:
@@ -72,7 +76,7 @@ def bare_name(name: str) -> str:
 def _unwrap(model: Any, outer: list[Mapping[str, Any]]) -> ModelInfo:
     # Wrappers forward unknown attributes, and a configurable model builds a client to do so,
     # which needs an API key. Only an object's own fields are safe to read.
-    own = {**getattr(model, "__dict__", {}), **(getattr(model, "__pydantic_extra__", None) or {})}
+    own = dict(model) if isinstance(model, BaseModel) else getattr(model, "__dict__", {})
     if "_default_config" in own:
         queued = [
             {"tools": args[0], **kwargs} if method == "bind_tools" and args else kwargs
@@ -121,6 +125,9 @@ def _from_settings(layers: list[Mapping[str, Any]]) -> ModelInfo:
     ):
         max_output = None
     tools = next((layer["tools"] for layer in layers if "tools" in layer), None)
+    choice = _first(layers, ("tool_choice",), object)
+    if isinstance(choice, Mapping):
+        choice = choice.get("type")
     return ModelInfo(
         name=name,
         family=family,
@@ -129,6 +136,7 @@ def _from_settings(layers: list[Mapping[str, Any]]) -> ModelInfo:
         profile_output=profile_output,
         tools=tuple(tools or ()),
         keeps_history=bool(_first(layers, _HISTORY_SETTINGS, object)),
+        forces_tool=choice not in (None, "auto", "none"),
     )
 
 

@@ -30,13 +30,12 @@ class Vocabulary:
         self._lock = threading.Lock()
         self._deadline: float | None = None
         self._warned = False
-        self._exact = self._count
 
     def counter(self) -> Callable[[str], int]:
         """The best way to count text at this moment. Only the first callers wait for it."""
         if self._encoding is None and not self._warned:
             self._wait()
-        return cautious_count if self._encoding is None else self._exact
+        return cautious_count if self._encoding is None else self._count
 
     def _wait(self) -> None:
         with self._lock:
@@ -105,22 +104,21 @@ def _last_boundary() -> re.Pattern[str]:
 
 def cautious_count(text: str) -> int:
     """An estimate that needs no vocabulary and errs high, also on CJK, code, JSON and base64."""
-    if not text:
-        return 0
-    words, dense = _estimate_patterns()
-    ascii_only = text.encode("ascii", "ignore")
-    wide_bytes = len(text.encode("utf-8", "surrogatepass")) - len(ascii_only)
-    rest, _ = dense.subn(b"", ascii_only)
-    return math.ceil(
-        words.subn(b"", rest)[1] + 0.8 * (len(ascii_only) - len(rest)) + 0.6 * wide_bytes
-    )
+    dense, fragment, consonants = _estimate_patterns()
+    # A character beyond ASCII is priced at a token for each UTF-8 byte after its first.
+    wide = len(text.encode("utf-8", "surrogatepass")) - len(text)
+    narrow = text.encode("ascii", "ignore")
+    plain = dense.sub(b"", narrow)
+    fragments = fragment.subn(b"", plain)[1] + consonants.subn(b"", plain)[1]
+    return math.ceil(1.1 * (fragments + wide) + 0.8 * (len(narrow) - len(plain)))
 
 
 @functools.cache
-def _estimate_patterns() -> tuple[re.Pattern[bytes], re.Pattern[bytes]]:
+def _estimate_patterns() -> tuple[re.Pattern[bytes], re.Pattern[bytes], re.Pattern[bytes]]:
+    """Runs too long to be words; what is usually one token; letters that spell no word."""
+    word, punctuation = rb" ?[A-Z]?[a-z]{1,6}| ?[A-Z]{1,2}", rb" ?[!-/:-@\[-`{-~]{1,2}"
     return (
-        re.compile(
-            rb" ?[A-Z]?[a-z]{1,5}| ?[A-Z]{1,2}|\d{1,3}| ?[!-/:-@\[-`{-~]{1,2}| {1,16}|[\s\S]"
-        ),
         re.compile(rb"[A-Za-z0-9]{16,}"),
+        re.compile(rb"(?s)%b|%b|\d{1,3}| {1,16}|." % (word, punctuation)),
+        re.compile(rb"[bcdfghj-np-tv-xz](?=[bcdfghj-np-tv-xz]{3})|[jqz]"),
     )
