@@ -4,37 +4,32 @@ Every pattern starts at a literal or at the start of a run and repeats possessiv
 number of times, which keeps the time linear on any input.
 """
 
+import bisect
 import functools
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 MARK = "[secret]"
+
+_MAX_PASSES = 4
 
 Span = tuple[int, int]
 
 _KEY_FORMATS = (
     ("sk-", r"(?=[\w-]{0,64}\d)(?=[\w-]{0,64}?[A-Za-z0-9]{12})[\w-]{16,}+"),
-    ("sk_", r"(?:live|test)_\w{10,}+"),
-    ("rk_", r"(?:live|test)_\w{10,}+"),
+    *((prefix, r"(?:live|test)_\w{10,}+") for prefix in ("sk_", "rk_")),
     ("whsec_", r"[\w+/=]{20,}+"),
     ("gh", r"[pousr]_[A-Za-z0-9]{20,}+"),
     ("github_pat_", r"\w{20,}+"),
-    ("glpat-", r"[\w-]{20,}+"),
+    *((prefix, r"[\w-]{20,}+") for prefix in ("glpat-", "GOCSPX-", "ya29.", "tvly-")),
     ("xox", r"[abeprs]-[\w-]{10,}+"),
     ("xapp-", r"\d-[\w-]{10,}+"),
-    ("AKIA", r"[A-Z0-9]{16}\b"),
-    ("ASIA", r"[A-Z0-9]{16}\b"),
+    *((prefix, r"[A-Z0-9]{16}\b") for prefix in ("AKIA", "ASIA")),
     ("AIza", r"[\w-]{30,}+"),
-    ("GOCSPX-", r"[\w-]{20,}+"),
-    ("ya29.", r"[\w-]{20,}+"),
-    ("hf_", r"[A-Za-z0-9]{30,}+"),
-    ("gsk_", r"[A-Za-z0-9]{30,}+"),
-    ("npm_", r"[A-Za-z0-9]{30,}+"),
-    ("xai-", r"[A-Za-z0-9]{30,}+"),
+    *((prefix, r"[A-Za-z0-9]{30,}+") for prefix in ("hf_", "gsk_", "npm_", "xai-")),
     ("pypi-", r"AgE[\w-]{30,}+"),
     ("lsv2_", r"(?:pt|sk)_\w{20,}+"),
-    ("tvly-", r"[\w-]{20,}+"),
     ("SG.", r"[\w-]{16,64}\.[\w-]{16,}+"),
     ("eyJ", r"(?<!-eyJ)[\w-]{8,}+\.[\w-]{2,}+(?:\.[\w-]++){0,3}"),
 )
@@ -43,17 +38,26 @@ _PASSWORD_NAME = r"pass(?:word|wd|phrase|code)|pwd|(?<![a-z])(?:pin|cvv|cvc)|(?<
 _KEY_NAME = r"secret|token|(?:api|access|secret|private|account|license|signing)[ _-]?key"
 _NAME_HINTS = ("pass", "pwd", "pin", "cvv", "cvc", "secret", "token", "key")
 # Cursors and the vocabulary of tokenizers: the next call needs them, and they open nothing.
-_HARMLESS = r"(?:page|next|continuation|pagination|cursor|sync|[be]os|pad|unk|sep|mask)[_ -]?$"
+_HARMLESS = r"(?:page|next|continuation|pagination|cursor|sync|[be]os|pad|unk|sep|mask)[_ -]?\Z"
+_BARE = r"""(?:[^\s"'`\\]|\\u[0-9a-fA-F]{4}|\\/)"""
 _VALUE = (
-    r"""(?P<quote>\\{0,7}["'`])(?P<quoted>(?:(?!(?P=quote))(?:\\.|[^\\\n])){1,512}+)(?P=quote)"""
-    r"""|(?P<bare>[^\s"'`\\]{1,512}+)"""
+    r"""(?P<quote>\\{0,7}["'`])(?![,:)\]} ])"""
+    r"(?P<quoted>(?:(?!(?P=quote))(?:\\\\(?=\\)(?P=quote)|\\.|[^\\\n]))++)(?P=quote)"
+    rf"|(?P<bare>{_BARE}{{1,128}}+)"
 )
 _ASSIGNED = (
-    r"""(?P<closing>\\{0,7}["'])?[\]*]{0,2}[ \t]{0,8}(?P<sign>=>|:=|=(?!=)|:)\*{0,2}[ \t]{0,8}"""
+    r"""(?P<closing>\\{0,7}["'])?[\]*]{0,2}[ \t]{0,8}"""
+    r"(?P<sign>=>|:=|=(?!=)|:|>(?=[^<\n]{1,128}</))\*{0,2}[ \t]{0,8}"
 )
 _SAID = (
     r"(?P<said>(?: (?:for|to|of|on)(?: [\w@.'-]{1,40}){1,4}?)?"
     r"(?: is| was|'s| (?:changed |reset |set )?to)(?: now| still)?:? {1,4})"
+)
+# Words that say something about a password, or give its type.
+_STATES = (
+    r"\w{3,}(?:ed|ing)|(?:in)?(?:correct|valid|secure)|wrong|right|weak|strong|long|short|safe|fine"
+    r"|good|bad|ok(?:ay)?|lost|gone|old|new|empty|blank|reset|set|stolen|broken|forgotten|unknown"
+    r"|not|optional|str|string|bytes|int|bool|text|any"
 )
 _ISSUERS = (
     r"4\d{15}|4\d{18}|(?:5[1-5]|2[2-7])\d{14}|3[47]\d{13}|(?:6011|65\d\d|64[4-9]\d|62\d\d)\d{12}"
@@ -67,10 +71,12 @@ _NOT_A_CARD = (
 
 def redact_secrets(text: str) -> str:
     """`text` with each secret replaced by `[secret]`. JSON stays valid JSON."""
-    redacted = _redact_plain(text)
-    if redacted != text and _is_json(text):
-        return _redact_json(text)
-    return redacted
+    # A mark changes the context of its neighbours, which can show one of them to be a secret.
+    for _ in range(_MAX_PASSES):
+        if not (spans := _secret_spans(text)):
+            break
+        text = _redact_json(text, spans) if _is_json(text) else _replace(text, spans)
+    return text
 
 
 @functools.cache
@@ -78,15 +84,28 @@ def _compiled(pattern: str) -> re.Pattern[str]:
     return re.compile(pattern, re.ASCII)
 
 
-def _redact_plain(text: str) -> str:
+def _secret_spans(text: str) -> list[Span]:
     # Lowering only ASCII keeps every offset.
-    lowered = text.lower() if text.isascii() else text.encode("ascii", "replace").decode().lower()
+    lowered = text.encode("ascii", "replace").decode().lower()
+    finders = _known_keys, _private_keys, _url_passwords, _headers, _named_values, _card_numbers
+    merged: list[Span] = []
+    for start, end in sorted(span for find in finders for span in find(text, lowered)):
+        if merged and start <= merged[-1][1]:
+            earlier = merged.pop()
+            start, end = earlier[0], max(end, earlier[1])
+        merged.append((start, end))
+    return merged
+
+
+def _replace(text: str, spans: list[Span]) -> str:
     parts, done = [], 0
-    for start, end in sorted(span for find in _FINDERS for span in find(text, lowered)):
-        if start >= done:
-            parts += [text[done:start], MARK]
-        done = max(done, end)
-    return "".join([*parts, text[done:]]) if parts else text
+    for start, end in spans:
+        # A number after a quoted key gets the key's quotes, for JSON within other text.
+        key = _compiled(r'(\\*")\s*:\s*$').search(text, max(0, start - 16), start)
+        quote = key[1] if key and text[start:end].isdigit() else ""
+        parts += [text[done:start], quote, MARK, quote]
+        done = end
+    return "".join([*parts, text[done:]])
 
 
 def _is_json(text: str) -> bool:
@@ -99,24 +118,23 @@ def _is_json(text: str) -> bool:
     return True
 
 
-def _redact_json(text: str) -> str:
-    """Redact value by value, so that the layout stays and no escape or number is cut in two."""
-    string = r'"(?:[^"\\]++|\\.)*+"'
-    member = rf"(?P<key>{string}\s*+:\s*+)?(?P<value>{string}|-?\d[\d.eE+-]*+)?"
+def _redact_json(text: str, spans: list[Span]) -> str:
+    """Redact within strings and numbers only, so that the structure and its layout stay."""
+    starts, ends = zip(*spans, strict=True)
 
-    def redact_member(match: re.Match[str]) -> str:
-        key, value = match["key"] or "", match["value"] or ""
-        if _redact_plain(match[0]) == match[0]:
-            return match[0]
-        if value.startswith('"') and not _redact_plain(key + value).endswith(f'"{MARK}"'):
-            decoded = json.loads(value)
-            if (redacted := redact_secrets(decoded)) != decoded:
-                value = json.dumps(redacted, ensure_ascii=value.isascii())
-        elif value and not _redact_plain(key + value).endswith(value):
-            value = f'"{MARK}"'
-        return _redact_plain(key) + value
+    def redact(token: re.Match[str]) -> str:
+        start, end = token.span()
+        inside = spans[bisect.bisect_right(ends, start) : bisect.bisect_left(starts, end)]
+        if not inside:
+            return token[0]
+        if token[0].startswith('"'):
+            last = end - start - 1
+            clipped = [(max(a - start, 1), min(b - start, last)) for a, b in inside]
+            if _is_json(redacted := _replace(token[0], [(a, b) for a, b in clipped if a < b])):
+                return redacted
+        return f'"{MARK}"'
 
-    return _compiled(rf'(?=["\d-]){member}').sub(redact_member, text)
+    return _compiled(r'"(?:[^"\\]++|\\.)*+"|-?\d[\d.eE+-]*+').sub(redact, text)
 
 
 def _known_keys(text: str, lowered: str) -> Iterator[Span]:
@@ -145,7 +163,7 @@ def _url_passwords(text: str, lowered: str) -> Iterator[Span]:
                 yield match.span(1)
 
 
-def _authorizations(text: str, lowered: str) -> Iterator[Span]:
+def _headers(text: str, lowered: str) -> Iterator[Span]:
     schemes = (
         r"bearer +([\w.~+/-]{8,}+=*+)",
         r"""authorization[\\"':= ]{1,8}(?:basic|token|bearer) +([\w.~+/-]{8,}+=*+)""",
@@ -163,16 +181,22 @@ def _authorizations(text: str, lowered: str) -> Iterator[Span]:
 def _named_values(text: str, lowered: str) -> Iterator[Span]:
     """Values that follow a telling name, as in `password=...` and "my API key is ..."."""
     names = _compiled(rf"(?:(?P<password>{_PASSWORD_NAME})|{_KEY_NAME})$")
+    values = _compiled(rf"(?i:{_ASSIGNED}|{_SAID}| )(?:{_VALUE})")
     for hint in _NAME_HINTS:
-        tail = "(?:word|wd|phrase|code)?" if hint == "pass" else ""
-        for word in _compiled(rf"{hint}{tail}(?=[ \t\\\"'\]*:=])").finditer(lowered):
-            value = _compiled(rf"(?i:{_ASSIGNED}|{_SAID}| )(?:{_VALUE})").match(text, word.end())
+        tail, done = "(?:word|wd|phrase|code)?" if hint == "pass" else "", 0
+        for word in _compiled(rf"{hint}{tail}(?=[ \t\\\"'\]*:=>])").finditer(lowered):
+            if word.start() < done or text.startswith(MARK, word.start() - 1):
+                continue
             before = max(0, word.start() - 16)
-            name = value and names.search(lowered, before, word.end())
-            if not value or not name or _compiled(_HARMLESS).search(lowered, before, name.start()):
+            name = names.search(lowered, before, word.end())
+            value = name and values.match(text, word.end())
+            if not name or not value or _compiled(_HARMLESS).search(lowered, before, name.start()):
                 continue
             if span := _secret_value(name, value):
-                yield span
+                start, done = span
+                rest = _compiled(f"{_BARE}++").match(text, done) if done == value.end() else None
+                done = rest.end() if rest else done
+                yield start, done
 
 
 def _secret_value(name: re.Match[str], match: re.Match[str]) -> Span | None:
@@ -180,28 +204,29 @@ def _secret_value(name: re.Match[str], match: re.Match[str]) -> Span | None:
     start = match.start("quoted" if quoted else "bare")
     value = match["quoted"] or match["bare"]
     lead = name.string[max(0, name.start() - 16) : name.start()]
-    if value.startswith(MARK) or not (match["sign"] or match["said"] or name["password"]):
+    if value.startswith(MARK):
         return None
     if not quoted:
-        value = _compiled(r"&\w+=|;\w+=|,$|[,;]\w+[:=]").split(value)[0].rstrip(".,;:)]}>")
+        value = _compiled(r"&\w+=|;\w+=|,$|[,;]\w+[:=]|</").split(value)[0].rstrip(".,;:)]}>")
     if not value or _is_placeholder(value):
         return None
     if name[0] in ("pin", "cvv", "cvc"):
         secret = bool(_compiled(r"\d{3,8}" if name[0] != "pin" else r"\d{4,8}").fullmatch(value))
     elif not (match["sign"] or match["said"]):
-        secret = len(value) >= 6 and _is_random(value, 6) and not _is_code(value)
+        secret = _is_random(value, 6 if name["password"] else 20) and not _is_code(value)
     elif not name["password"]:
         strong = name[0] != "token" or bool(
             _compiled(r"(?:access|auth|api|refresh|session|bot)[_ -]?$").search(lead)
         )
-        literal = quoted and strong and len(value) >= 8 and " " not in value
+        unspaced = " " not in match[0] and value.isalpha() and len(value) >= 20
+        literal = (quoted or unspaced) and strong and len(value) >= 8 and " " not in value
         secret = literal or (_is_random(value, 6 if strong else 12) and not _is_code(value))
     elif name[0] in ("pwd", "pass") and value.startswith(("/", "~")):
         secret = False
     elif quoted:
         secret = True
     elif match["said"]:
-        secret = _is_spoken_password(value, lead, match.string[match.end() - 1 : match.end() + 1])
+        secret = _is_spoken_password(value, lead, match.string[match.end() - 1 : match.end() + 5])
     else:
         secret = _is_written_password(value, match)
     return (start, start + len(value)) if secret else None
@@ -211,7 +236,7 @@ def _is_spoken_password(value: str, lead: str, ending: str) -> bool:
     if not _compiled(r"[A-Z]?[a-z]+(?:[-'][a-z]+)?[!?]?").fullmatch(value):
         return len(value) >= 4 and not _is_code(value)
     # A plain word is a password only as the last word about one's own: "my password is swordfish".
-    last = ending[0] in ".,;" or ending[1:] in ("", "\n", '"', "\\")
+    last = ending[0] in ".,;" or ending[1:2] in ("", "\n", '"', "\\") or ending[1:] == " and "
     return last and "my " in lead and not _compiled(_STATES).fullmatch(value.lower().rstrip("!?"))
 
 
@@ -223,17 +248,10 @@ def _is_written_password(value: str, match: re.Match[str]) -> bool:
     # A plain word could be a variable or prose, unless it stands alone as in a settings file.
     following = match.string[match.end() : match.end() + 1]
     spaced = " =" in match[0]
-    alone = following in ("", "\n", "\r", '"', "\\") or match["sign"] == "="
+    alone = following in ("", "\n", "\r", '"', "\\") or match["sign"] in ("=", ">")
     closed = match["bare"][len(value) :].startswith((",", ")", ":"))
     named = _compiled(rf"(?i)pass|pwd|^(?:{_STATES})$").search(value)
     return alone and not (spaced or closed or named or match["closing"])
-
-
-_STATES = (
-    r"\w{3,}(?:ed|ing)|(?:in)?(?:correct|valid|secure)|wrong|right|weak|strong|long|short|safe|fine"
-    r"|good|bad|ok(?:ay)?|lost|gone|old|new|empty|blank|reset|set|stolen|broken|forgotten|unknown"
-    r"|not|optional|str|string|bytes|int|bool|text|any"
-)
 
 
 def _is_placeholder(value: str) -> bool:
@@ -257,25 +275,20 @@ def _is_random(value: str, shortest: int = 8) -> bool:
 
 def _card_numbers(text: str, lowered: str) -> Iterator[Span]:
     pattern = r"[2-6]\d{3}(?:\d{10,15}|([ -])(?:\d{4}\1\d{4}\1\d{4}|\d{6}\1\d{4,5}))(?!\w|[.-]\d)"
+    done = -1
     for match in _compiled(pattern).finditer(text):
         digits = match[0].replace(match[1] or " ", "")
         lead = lowered[max(0, match.start() - 32) : match.start()]
-        joined = _compiled(r"(?:(?<!\\)\w|\\[^nrt]|[#/]|\w[.-]|\d{4} )$").search(lead)
+        # Part of a longer identifier, or of a longer number written in groups of four.
+        joined = _compiled(r"(?:(?<!\\)\w|\\[^nrt]|[#/]|\w[.-])\Z").search(lead) or (
+            match[1] and match.start() > done + 1 and _compiled(r"\b\d{4} \Z").search(lead)
+        )
         valid = _compiled(_ISSUERS).fullmatch(digits) and _passes_luhn(digits)
         if valid and not joined and not _compiled(_NOT_A_CARD).search(lead):
+            done = match.end()
             yield match.span()
 
 
 def _passes_luhn(digits: str) -> bool:
     doubled = (sum(divmod(2 * int(digit), 10)) for digit in digits[-2::-2])
     return (sum(map(int, digits[::-2])) + sum(doubled)) % 10 == 0
-
-
-_FINDERS: tuple[Callable[[str, str], Iterator[Span]], ...] = (
-    _known_keys,
-    _private_keys,
-    _url_passwords,
-    _authorizations,
-    _named_values,
-    _card_numbers,
-)

@@ -1,0 +1,137 @@
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from langgraph_ctx.redaction import redact_secrets
+from tests.support.shared import dataset
+
+# Invented values, joined here so that secret scanners do not take them for real ones.
+RANDOM = "q7Lm2Xv9Rt4Kp8Zw3Nb6Hc1Jd5Fg0YsAe2Ui"
+JWT = ".".join(["eyJ" + "hbGciOiJIUzI1NiJ9", "eyJ" + "zdWIiOiIxIn0", RANDOM])
+PEM_START = "-----BEGIN RSA " + f"PRIVATE KEY-----\n{RANDOM}\n{RANDOM}"
+CARD = "4111111111111111"
+
+SECRETS = [
+    ("My password is {}.", "hunter2"),
+    ("my password is {} and I live in Leeds", "swordfish"),
+    ("The password for the depot account is {}, thanks", "Tr0ub4dor&3"),
+    ("my passphrase is '{}'", "correct horse battery"),
+    ("I changed my password to {}", "p@ss-w0rd!"),
+    ("**Password:** {}", "hunter2"),
+    ("password: {}\nuser: ann", "swordfish"),
+    ("DB_PASSWORD={}\nDB_PORT=5432", "swordfish"),
+    ("/login?password={}&next=home", "hunter2"),
+    ("Server=db;Pwd={};Port=1", "hunter2"),
+    ("mysql --password {} depot", "hunter2"),
+    ("<password>{}</password>", "swordfish"),
+    ("connect(user='ann', password='{}')", "swordfish"),
+    ('{{"password": "{}", "order": 7}}', 'a \\"b\\" c'),
+    ("my PIN is {}", "4821"),
+    ("cvv: {}", "123"),
+    ("postgres://ann:{}@db.example/depot", "p@ss"),
+    ("redis://:{}@cache:6379", "swordfish"),
+    ("use\n{} for it", "sk-" + "proj-" + RANDOM),
+    ("use {}", "ghp_" + RANDOM),
+    ("use {}", "AKIA" + RANDOM[:16].upper()),
+    ("use {}", "AIza" + RANDOM[:35]),
+    ("cookie {};", JWT),
+    ("Authorization: Bearer {}", RANDOM),
+    ("Authorization: Basic {}", "YW5uOmh1bnRlcjI="),
+    ("my API key is {}.", RANDOM),
+    ("X-Api-Key: {}", RANDOM),
+    ("AWS_SECRET_ACCESS_KEY={}", RANDOM + "/+a"),
+    ("access_token={} ok", RANDOM * 40),
+    ('{{"refresh_token": "{}"}}', RANDOM * 40),
+    ("key:\n{}\ndone", PEM_START + "\n-----END RSA PRIVATE KEY-----"),
+    ("{}\n[clipped]", PEM_START),
+    ("charge {} please", CARD),
+    ("{0} {0}", "4111 1111 1111 1111"),
+    ("card\n{}.", "5555 5555 5555 4444"),
+    ("{}, exp 12/29", "3782-822463-10005"),
+]
+HARMLESS = [
+    "order #W2378156, item 1008292230, paid with credit_card_1234567",
+    f"order number {CARD}, tracking_id: {CARD}, ORD-{CARD}, 0.{CARD}",
+    "4111111111111112 fails the check, and 1234567812345670 has no issuer",
+    "9400111899223197428490 1Z999AA10123456784",
+    "9400 4111 1111 1111 1111 90",
+    "123e4567-e89b-12d3-a456-426614174000 at 59d0fb96f4292815e1f6463fb2f139ffef47dc7f",
+    "PWD=/home/ann/task-runner2/src /etc/passwd: No such file",
+    "https://example.com:8080/a@b ssh://git@example.com/repo",
+    "token = lexer.next(); max_tokens=100; key = 'user_42'; sort_key=row2",
+    "def login(user, password: str, token=None):",
+    "connect(password=password, api_key=os.environ['KEY'], secret=self.secret)",
+    'password = input("Password: ") + "x"',
+    "if password == other: pass",
+    "I forgot my password. My password is wrong. The password is too short.",
+    "PASSWORD=${DB_PASSWORD} api_key=<your key> postgres://ann:$PASS@db",
+    f'{{"next_page_token": "{RANDOM}", "password": null, "eos_token": "<|im_end|>"}}',
+    '{"password": {"type": "string"}}',
+    "the bearer of bad news uses sk-learn",
+]
+
+
+@pytest.mark.parametrize(("template", "secret"), SECRETS, ids=lambda text: text[:30])
+def test_only_the_secret_goes_also_within_json(template, secret):
+    text, expected = template.format(secret), template.format("[secret]")
+    assert redact_secrets(text) == expected
+    assert redact_secrets(json.dumps({"out": text})) == json.dumps({"out": expected})
+
+
+@pytest.mark.parametrize("text", HARMLESS)
+def test_identifiers_code_and_prose_stay(text):
+    assert redact_secrets(text) == text
+    assert redact_secrets(json.dumps([text])) == json.dumps([text])
+
+
+def test_a_secret_number_becomes_a_json_string():
+    def document(pin, card):
+        return json.dumps({"pin": pin, "cards": [card], "raw": json.dumps({"card": card})})
+
+    assert redact_secrets(document(4821, int(CARD))) == document("[secret]", "[secret]")
+
+
+fragments = st.sampled_from(
+    [
+        *(template.format(secret)[:200] for template, secret in SECRETS),
+        *("password", "token", " is ", "my ", "Bearer ", "[secret]", "hunter2", CARD, RANDOM, JWT),
+        *"\"'\\\n=: ,{}[]é-.",
+    ]
+)
+texts = st.lists(fragments, max_size=8).map("".join)
+documents = st.recursive(
+    texts | st.sampled_from([None, True, 4821, -1.5e30, int(CARD), -int(CARD)]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(texts, inner, max_size=3),
+    max_leaves=6,
+)
+
+
+@settings(derandomize=True, deadline=None, max_examples=300)
+@given(texts)
+def test_a_second_pass_changes_nothing(text):
+    once = redact_secrets(text)
+    assert redact_secrets(once) == once
+
+
+@settings(derandomize=True, deadline=None, max_examples=300)
+@given(documents)
+def test_json_stays_valid(document):
+    once = redact_secrets(json.dumps([document]))
+    assert len(json.loads(once)) == 1
+    assert redact_secrets(once) == once
+
+
+def test_support_conversations_lose_nothing():
+    for record in dataset("support"):
+        text = json.dumps(record["messages"])
+        assert redact_secrets(text) == text
+
+
+def test_coding_sessions_lose_only_values_that_are_named_as_secrets():
+    for record in dataset("coding")[:10]:
+        for message in record["messages"]:
+            for line in redact_secrets(message["content"] or "").splitlines():
+                if "[secret]" in line:
+                    assert "SECRET_KEY" in line or "password=" in line
