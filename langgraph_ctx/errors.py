@@ -21,3 +21,10 @@ class TranscriptError(Exception):
 
 class ContextWarning(UserWarning):
     """The library goes on, but with less than it promises. The text names the remedy."""
+
+
+def require_at_least(least: int, /, **arguments: int | None) -> None:
+    """Checks that each argument that is given is a whole number, and large enough."""
+    for name, value in arguments.items():
+        if value is not None and (type(value) is not int or value < least):
+            raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")

@@ -1,0 +1,1 @@
+"""What a valid conversation is. Nothing here counts tokens or knows LangGraph."""

@@ -1,0 +1,57 @@
+"""How messages are named and compared."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import xxhash
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage, convert_to_messages
+
+
+def digest(*parts: str) -> str:
+    """16 hex digits. Stored records hold these, so the recipe is part of the format."""
+    return xxhash.xxh3_64_hexdigest("\0".join(parts).encode(errors="surrogatepass"))
+
+
+def id_of(message: BaseMessage) -> str:
+    """The id of a message that has been through `identified`."""
+    return message.id or ""
+
+
+def reference(message_id: str) -> str:
+    """The short name under which markers and kept values point to a message."""
+    return digest(message_id)[:12]
+
+
+def content_digest(message: BaseMessage) -> str:
+    """Changes when what a provider is sent changes."""
+    content = message.content
+    parts = [message.type, content if isinstance(content, str) else repr(content)]
+    if isinstance(message, AIMessage):
+        parts += [repr((c["id"], c["name"], c["args"])) for c in message.tool_calls]
+    elif isinstance(message, ToolMessage):
+        parts.append(message.tool_call_id)
+    return digest(*parts)
+
+
+def identified(values: Sequence[Any]) -> list[BaseMessage]:
+    """Messages that each have an id of their own.
+
+    A missing or repeated id is derived from the message and the one before it, so the node and
+    the saver arrive at the same id without talking to each other.
+    """
+    given = {getattr(value, "id", None) for value in values}
+    if len(given) == len(values) and all(given):
+        return list(values)
+    messages: list[BaseMessage] = []
+    seen: set[str] = set()
+    for value in values:
+        message = value if isinstance(value, BaseMessage) else convert_to_messages([value])[0]
+        name = message.id
+        if not name or name in seen:
+            name = digest(id_of(messages[-1]) if messages else "", content_digest(message))
+            while name in seen:
+                name = digest(name)
+            message = message.model_copy(update={"id": name})
+        seen.add(name)
+        messages.append(message)
+    return messages

@@ -1,0 +1,128 @@
+"""Splits a history into runs that must stay together, and gives each call exactly one result."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
+
+from langgraph_ctx.history.content import blocks_of, calls_of, role_of, with_calls
+from langgraph_ctx.history.identity import digest, id_of
+from langgraph_ctx.history.marks import altered, kind_of, made
+
+NO_RESULT = "No result was recorded for this call. It may not have run."
+
+
+@dataclass
+class _Round:
+    """A message, and by the position of each of its calls the result, in order of arrival."""
+
+    head: BaseMessage
+    calls: list[ToolCall]
+    results: dict[int, BaseMessage] = field(default_factory=dict)
+
+
+def repair(messages: Iterable[BaseMessage], call_ids: set[str]) -> list[list[BaseMessage]]:
+    """Valid runs. `call_ids` holds the ids that are taken, and gains those of these messages.
+
+    Results move up to their call, stray and doubled ones are left out, a missing one gets a
+    stand-in, and a call that is unparseable or reuses an id is rewritten. A valid history comes
+    back as the same objects.
+    """
+    runs: list[list[BaseMessage]] = []
+    pending: set[str] = set()
+    for round_ in _rounds(messages):
+        run = _completed(round_, call_ids) if round_.calls else [round_.head]
+        opened, closed = _server_calls(round_.head)
+        if pending and role_of(round_.head) == "assistant":
+            runs[-1] += run
+            pending = (pending | opened) - closed if closed else opened
+        else:
+            runs.append(run)
+            pending = opened - closed
+    return runs
+
+
+def _rounds(messages: Iterable[BaseMessage]) -> list[_Round]:
+    rounds = []
+    latest: dict[str, tuple[_Round, list[int]]] = {}  # Some servers reuse ids: pair by position.
+    for message in messages:
+        answered = list(_answered_ids(message))
+        if answered and (isinstance(message, ToolMessage) or set(answered) <= latest.keys()):
+            for call_id in answered:
+                if call_id in latest:
+                    _offer(message, *latest[call_id])
+            continue
+        round_ = _Round(message, calls_of(message))
+        rounds.append(round_)
+        positions: dict[str, list[int]] = {}
+        for position, call in enumerate(round_.calls):
+            positions.setdefault(call["id"] or "", []).append(position)
+        latest.update({call_id: (round_, at) for call_id, at in positions.items()})
+    return rounds
+
+
+def _answered_ids(message: BaseMessage) -> Iterator[str]:
+    if isinstance(message, ToolMessage):
+        yield message.tool_call_id
+    elif message.type == "human" and not isinstance(message.content, str):
+        blocks = blocks_of(message)  # Anthropic's own format puts results in a user message.
+        yield from (b.get("tool_use_id", "") for b in blocks if b.get("type") == "tool_result")
+
+
+def _offer(result: BaseMessage, round_: _Round, positions: list[int]) -> None:
+    worst = min(positions, key=lambda position: _worth(round_.results.get(position)))
+    if _worth(result) > _worth(round_.results.get(worst)):
+        round_.results[worst] = result
+
+
+def _worth(result: BaseMessage | None) -> int:
+    if result is None:
+        return 0
+    if kind_of(result) == "stand_in":
+        return 1
+    return 2 if isinstance(result, ToolMessage) and result.status == "error" else 3
+
+
+def _completed(round_: _Round, call_ids: set[str]) -> list[BaseMessage]:
+    head, calls, results = round_.head, [], dict(round_.results)
+    assert isinstance(head, AIMessage)
+    for position, call in enumerate(round_.calls):
+        call_id = call["id"]
+        while not call_id or call_id in call_ids:
+            # Nine letters and digits is the one shape that every provider accepts.
+            call_id = digest(id_of(head), str(position), call_id or "")[:9]
+        call_ids.add(call_id)
+        calls.append(call if call_id == call["id"] else ToolCall(**{**call, "id": call_id}))
+        result = results.get(position)
+        if result is None:
+            results[position] = ToolMessage(
+                NO_RESULT,
+                id="langgraph_ctx-" + digest(id_of(head), str(position)),
+                name=call["name"],
+                tool_call_id=call_id,
+                status="error",
+                response_metadata=made("stand_in"),
+            )
+        elif call_id != call["id"]:
+            results[position] = _readdressed(result, call["id"], call_id)
+    if calls != head.tool_calls:
+        head = with_calls(head, calls, "repaired")
+    return [head, *{id_of(result): result for result in results.values()}.values()]
+
+
+def _readdressed(result: BaseMessage, old: str | None, new: str) -> BaseMessage:
+    if isinstance(result, ToolMessage):
+        return altered(result, "repaired", tool_call_id=new)
+    blocks = blocks_of(result)
+    content = [{**b, "tool_use_id": new} if b.get("tool_use_id") == old else b for b in blocks]
+    return altered(result, "repaired", content=content)
+
+
+def _server_calls(message: BaseMessage) -> tuple[set[str], set[str]]:
+    """The calls to a provider's own tools that a reply opens, and those that it answers."""
+    if isinstance(message.content, str) or not isinstance(message, AIMessage):
+        return set(), set()
+    blocks = blocks_of(message)
+    openers = ("server_tool_use", "server_tool_call", "mcp_tool_use")
+    opened = {b["id"] for b in blocks if b.get("type") in openers and "id" in b}
+    return opened, {b[k] for b in blocks for k in ("tool_use_id", "tool_call_id") if k in b}
