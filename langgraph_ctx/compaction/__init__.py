@@ -1,0 +1,1 @@
+"""Makes a prompt fit. Start with `loop.py`. Nothing here knows LangGraph."""

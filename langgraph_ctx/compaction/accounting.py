@@ -1,0 +1,66 @@
+"""Learns from the replies since the last call, and holds a thread to its spending cap."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from langchain_core.messages import AIMessage, BaseMessage
+
+from langgraph_ctx.compaction.memo import Memo
+from langgraph_ctx.compaction.report import Usage
+from langgraph_ctx.compaction.setup import Setup
+from langgraph_ctx.errors import ThreadBudgetExceeded
+from langgraph_ctx.history.content import blocks_of
+from langgraph_ctx.tokens.calibration import Calibration
+
+
+def account(
+    setup: Setup, memo: Memo, messages: Sequence[BaseMessage], intact: bool
+) -> tuple[Memo, Usage | None]:
+    """`intact` says that `messages` start with the very prompt that the memo describes."""
+    after = (at + 1 for at in reversed(range(len(messages))) if messages[at].id == memo.last)
+    start = next(after, 0)
+    replies = [message for message in messages[start:] if isinstance(message, AIMessage)]
+    if memo.last and not start:  # Other code rewrote the list.
+        replies = replies[-1:]
+    spent = memo.spent + sum(_cost(setup, memo, reply) for reply in replies)
+    same_model = memo.model == setup.info.name
+    if not same_model:
+        memo = replace(memo, model=setup.info.name, calibration=Calibration(), limit=None)
+    if not memo.last or not replies:
+        return replace(memo, spent=spent), None
+    reply, calibration = replies[0], memo.calibration
+    usage = _usage(reply, memo.used)
+    # A bill is trusted only for the prompt that it measured, and server tools add to that.
+    if usage.billed and intact and same_model and not _used_server_tools(reply):
+        calibration = calibration.updated(memo.estimate, usage.billed)
+    return replace(memo, spent=spent, calibration=calibration, overflows=0), usage
+
+
+def check_spending(setup: Setup, memo: Memo, tokens: int) -> None:
+    cap = setup.max_thread_tokens
+    if cap is not None and memo.spent + tokens > cap:
+        raise ThreadBudgetExceeded(
+            f"This thread has spent {memo.spent:,} tokens and the next call needs {tokens:,} more, "
+            f"past max_thread_tokens={cap:,}. Raise the cap to go on.",
+            {"spent": memo.spent, "next call": tokens},
+        )
+
+
+def _cost(setup: Setup, memo: Memo, reply: AIMessage) -> int:
+    if reply.usage_metadata:
+        return reply.usage_metadata["total_tokens"]
+    return memo.used + setup.counter.message(reply) if memo.last else 0
+
+
+def _usage(reply: AIMessage, estimated: int) -> Usage:
+    usage, about = reply.usage_metadata, reply.response_metadata
+    reason = about.get("finish_reason") or about.get("stop_reason") or about.get("status")
+    if not usage:
+        return Usage(estimated, None, None, None, reason)
+    cached = usage.get("input_token_details", {}).get("cache_read")
+    return Usage(estimated, usage["input_tokens"], cached, usage["output_tokens"], reason)
+
+
+def _used_server_tools(reply: AIMessage) -> bool:
+    kinds = (str(block.get("type")) for block in blocks_of(reply))
+    return any(k.startswith(("server_tool", "mcp_")) or k.endswith("_search_call") for k in kinds)

@@ -1,0 +1,1 @@
+"""One way a file to choose what leaves the prompt."""

@@ -1,0 +1,23 @@
+from dataclasses import dataclass
+
+from langgraph_ctx.compaction.draft import Draft
+from langgraph_ctx.errors import require_at_least
+
+
+@dataclass(frozen=True, kw_only=True)
+class MiddleOut:
+    """Keeps the opening, where the goal was set, so that the middle goes first."""
+
+    messages: int = 1
+    """How many messages to keep, from the user's first one on. Groups stay whole."""
+
+    def __post_init__(self) -> None:
+        require_at_least(1, messages=self.messages)
+
+    def compact(self, draft: Draft) -> None:
+        kept = 0
+        for group in draft.groups:
+            if kept or group.kind == "user":
+                if kept >= self.messages or not draft.keep([group]):
+                    return
+                kept += len(group.messages)

@@ -1,0 +1,42 @@
+from dataclasses import dataclass
+
+from langgraph_ctx.compaction.draft import Draft
+from langgraph_ctx.compaction.groups import Group
+from langgraph_ctx.errors import require_at_least
+
+
+@dataclass(frozen=True, kw_only=True)
+class Window:
+    """Keeps only the latest history, up to so many tokens, messages or turns.
+
+    It slides on nearly every call, so little of the prompt stays cached.
+    """
+
+    tokens: int | None = None
+    messages: int | None = None
+    turns: int | None = None
+
+    def __post_init__(self) -> None:
+        require_at_least(1, tokens=self.tokens, messages=self.messages, turns=self.turns)
+        if not (self.tokens or self.messages or self.turns):
+            raise ValueError("Window needs one of tokens=, messages= and turns=.")
+
+    def due(self, draft: Draft) -> bool:
+        return bool(self._outside(draft))
+
+    def compact(self, draft: Draft) -> None:
+        for group in self._outside(draft):
+            draft.drop(group)
+
+    def _outside(self, draft: Draft) -> list[Group]:
+        tokens = sum(group.tokens for group in draft.groups)
+        messages = sum(len(group.messages) for group in draft.groups)
+        old = {group for turn in draft.turns[: -self.turns] for group in turn} if self.turns else ()
+        outside = []
+        for group in draft.movable:
+            over = tokens > (self.tokens or tokens) or messages > (self.messages or messages)
+            if over or group in old:
+                outside.append(group)
+                tokens -= group.tokens
+                messages -= len(group.messages)
+        return outside

@@ -1,0 +1,72 @@
+"""How many tokens a request may take, and how many of them are left for messages."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.messages import BaseMessage
+
+from langgraph_ctx.tokens.calibration import Calibration
+from langgraph_ctx.tokens.counter import Counter
+from langgraph_ctx.tokens.models import ModelInfo
+
+_DEFAULT_OUTPUT = 16_384
+_MARGIN_TOKENS = 8
+
+
+def input_ceiling(info: ModelInfo, output_reserve: int | None = None) -> int | None:
+    """The model's window less the room for its reply, if the window is known."""
+    if info.window is None:
+        return None
+    if output_reserve is None and info.max_output:
+        output_reserve = min(info.max_output, info.window // 2)
+    if output_reserve is None:
+        usual = min(info.profile_output or _DEFAULT_OUTPUT, _DEFAULT_OUTPUT)
+        output_reserve = min(usual, info.window // 4)
+    return info.window - output_reserve
+
+
+@dataclass(frozen=True)
+class Budget:
+    ceiling: int
+    system: int
+    tools: int
+    """The tool schemas, with the request's own overhead."""
+    margin: float
+    """The share of the room that is kept free against counting error."""
+    tools_as_json: int
+
+    @classmethod
+    def measure(
+        cls,
+        ceiling: int,
+        counter: Counter,
+        system: BaseMessage | None,
+        schemas: list[dict[str, Any]],
+    ) -> "Budget":
+        as_json = json.dumps(schemas, ensure_ascii=False, separators=(",", ":"), default=str)
+        return cls(
+            ceiling=ceiling,
+            system=counter.message(system) if system else 0,
+            tools=counter.request(schemas, has_system=system is not None),
+            margin=0.03 if counter.info.family == "openai" else 0.06,
+            tools_as_json=counter.text(as_json) if schemas else 0,
+        )
+
+    @property
+    def fixed(self) -> int:
+        return self.system + self.tools
+
+    def room(self, calibration: Calibration, limit: int | None) -> int:
+        """The estimated tokens that messages may take. `limit` was learnt from an overflow."""
+        if calibration.estimate:
+            # A wild bill must not starve the prompt.
+            room = max(
+                calibration.allowance(self.ceiling) - self.fixed, (self.ceiling - self.fixed) // 4
+            )
+        else:
+            # Until a bill says otherwise, a gateway may be sending the schemas as plain JSON.
+            room = self.ceiling - self.system - max(self.tools, self.tools_as_json)
+        if limit is not None:
+            room = min(room, limit - self.fixed)
+        return int(room * (1 - self.margin)) - _MARGIN_TOKENS

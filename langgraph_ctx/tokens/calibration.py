@@ -1,0 +1,33 @@
+"""Corrects estimates from what the provider billed."""
+
+from typing import NamedTuple
+
+_FIRST_SLOPE_LIMIT = 1.5  # One bill cannot tell a costly tokenizer from text that we never saw.
+_SLOPE_LIMIT = 3.0
+_CONVINCING_TOKENS = 300
+
+
+class Calibration(NamedTuple):
+    """A line through the latest pair of estimate and bill."""
+
+    estimate: int = 0
+    billed: int = 0
+    slope: float = 1.0
+
+    def corrected(self, estimate: int) -> int:
+        return round(self.billed + self.slope * (estimate - self.estimate))
+
+    def allowance(self, ceiling: int) -> int:
+        """The largest estimate whose bill stays within `ceiling`."""
+        return int(self.estimate + (ceiling - self.billed) / self.slope)
+
+    def updated(self, estimate: int, billed: int) -> "Calibration":
+        if billed < estimate / 2:  # Some servers report only the tokens that were not cached.
+            return self
+        slope = self.slope
+        if not self.estimate:
+            slope = min(billed / estimate, _FIRST_SLOPE_LIMIT)
+        elif step := estimate - self.estimate:
+            seen = min(max((billed - self.billed) / step, 1.0), _SLOPE_LIMIT)
+            slope += (seen - slope) * abs(step) / (abs(step) + _CONVINCING_TOKENS)
+        return Calibration(estimate, billed, round(max(slope, 1.0), 3))
