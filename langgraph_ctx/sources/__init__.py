@@ -1,0 +1,1 @@
+"""Layers of the prompt that do not come from its history."""
