@@ -1,0 +1,97 @@
+"""Reads the transcript that ends at one checkpoint."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from langchain_core.messages import BaseMessage
+
+from langgraph_ctx.history.identity import id_of, reference
+from langgraph_ctx.steps import Steps
+from langgraph_ctx.transcript.chain import Chain
+from langgraph_ctx.transcript.index import ERASED, Index
+
+
+@dataclass(frozen=True)
+class Compaction:
+    """One entry of a thread's audit trail."""
+
+    version: int
+    summary: str
+    """The summary as the model saw it."""
+    messages: tuple[BaseMessage, ...]
+    """The originals that left the prompt at this compaction."""
+
+
+@dataclass(frozen=True)
+class Branch:
+    chain: Chain
+    index: Index
+    window: dict[str, BaseMessage]
+    """The originals of the checkpoint. They overrule the chain's versions."""
+    unarchived: list[BaseMessage]
+
+    @classmethod
+    def open(cls, chain: Chain, originals: Iterable[BaseMessage]) -> Steps["Branch"]:
+        index = yield from chain.index()
+        window = {id_of(message): message for message in originals}
+        places = index.places(window)
+        unarchived = [message for name, message in window.items() if name not in places]
+        erased = {name for name, place in places.items() if place.version == ERASED}
+        return cls(chain, index, {k: v for k, v in window.items() if k not in erased}, unarchived)
+
+    def page(self, limit: int | None = None, before: str | None = None) -> Steps[list[BaseMessage]]:
+        read = self.chain.reader(self.index)
+        end, newest = len(self.index.entries), self.unarchived
+        if before is not None:
+            if before not in map(id_of, newest):
+                if (place := self.index.places([before]).get(before)) is None:
+                    raise ValueError(f"before={before!r} names no message of this transcript.")
+                end, newest = place.first, (yield from read(place.first))["messages"]
+            names = [*map(id_of, newest), before]
+            newest = newest[: names.index(before)]
+        parts, size = [newest], len(newest)
+        while end and (limit is None or size < limit):
+            end -= 1
+            if any(self.index.entries[end].versions):
+                parts.append((yield from read(end))["messages"])
+                size += len(parts[-1])
+        page = [message for part in reversed(parts) for message in part]
+        page = page if limit is None else page[max(len(page) - limit, 0) :]
+        latest = {}
+        for position in self.index.editing(map(id_of, page), end):
+            latest.update({m.id: m for m in (yield from read(position))["edits"]})
+        return [self.window.get(id_of(m)) or latest.get(m.id, m) for m in page]
+
+    def get(self, message_ids: list[str]) -> Steps[list[BaseMessage]]:
+        """Those of these messages that the transcript holds, in the order asked."""
+        read, found = self.chain.reader(self.index), dict(self.window)
+        for name, place in self.index.places(set(message_ids) - found.keys()).items():
+            record = yield from read(place.latest)
+            found.update({m.id: m for m in record["messages"] + record["edits"] if m.id == name})
+        return [found[name] for name in message_ids if name in found]
+
+    def by_reference(self, ref: str) -> Steps[BaseMessage | None]:
+        if message := next((m for name, m in self.window.items() if reference(name) == ref), None):
+            return message
+        for name in self.index.segments_with(bytes.fromhex(ref)):
+            record = yield from self.chain.records.read(name)
+            for message in record["messages"] + record["edits"]:
+                if reference(message.id) == ref:
+                    return message  # type: ignore[no-any-return]
+        return None
+
+    def compactions(self) -> Steps[list[Compaction]]:
+        messages = yield from self.page()
+        order = {message.id: at for at, message in enumerate(messages)}
+        covered: set[int] = set()
+        result = []
+        for entry in self.index.entries:
+            for summary in (yield from self.chain.records.read(entry.name))["summaries"]:
+                runs = [
+                    (order[a], order[b]) for a, b in summary["covers"] if {a, b} <= order.keys()
+                ]
+                span = {at for run in runs for at in range(min(run), max(run) + 1)} - covered
+                covered |= span
+                left = tuple(messages[at] for at in sorted(span))
+                result.append(Compaction(summary["version"], summary["text"], left))
+        return result

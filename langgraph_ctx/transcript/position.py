@@ -1,0 +1,87 @@
+"""A checkpoint as the archive sees it: its pointer into the chains, and its windows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import Checkpoint, CheckpointTuple
+
+from langgraph_ctx.compaction.memo import MEMO_KEY
+from langgraph_ctx.history.marks import FORMAT, KEY, check_format
+from langgraph_ctx.transcript.window import Window
+
+BEFORE_FIRST_STEP = -2
+
+
+@dataclass(frozen=True)
+class Pointer:
+    """Stored in each checkpoint's metadata."""
+
+    heads: Mapping[str, str] = field(default_factory=dict)
+    """The newest segment, for each state key that holds messages."""
+    gap: bool = False
+    """Whether messages were evicted where no checkpoint saw them."""
+    epoch: str = ""
+
+    @classmethod
+    def of(cls, found: CheckpointTuple) -> "Pointer | None":
+        data: Any = found.metadata.get(KEY)
+        if data is None:
+            return None
+        check_format(data, f"The transcript pointer of checkpoint {found.checkpoint['id']}")
+        return cls(data.get("heads", {}), data.get("gap", False), data.get("epoch", ""))
+
+    def dump(self) -> dict[str, Any]:
+        return {"v": FORMAT, **{name: value for name, value in vars(self).items() if value}}
+
+
+@dataclass
+class Position:
+    config: RunnableConfig
+    pointer: Pointer = field(default_factory=Pointer)
+    values: dict[str, Any] = field(default_factory=dict)
+    written: frozenset[str] = frozenset()
+    step: int = BEFORE_FIRST_STEP
+    ts: str = ""
+    windows: dict[str, Window] = field(default_factory=dict)
+    carried: dict[str, Window] = field(default_factory=dict)
+    """While a thread is read but not yet adopted: a DeltaChannel's window at its last snapshot."""
+
+    @classmethod
+    def at(
+        cls, config: RunnableConfig, checkpoint: Checkpoint, metadata: Mapping[str, Any]
+    ) -> "Position":
+        # The graph goes on to change its lists.
+        values = {
+            key: list(value) if isinstance(value, list) else value
+            for key, value in checkpoint["channel_values"].items()
+        }
+        step = metadata.get("step")
+        return cls(
+            config,
+            values=values,
+            written=frozenset(checkpoint["channel_versions"]),
+            step=step if isinstance(step, int) else BEFORE_FIRST_STEP,
+            ts=checkpoint["ts"],
+        )
+
+    @property
+    def memos(self) -> Mapping[str, Any]:
+        """By the state key that each node manages."""
+        memos = self.values.get(MEMO_KEY)
+        return memos if isinstance(memos, dict) else {}
+
+    def stash(self, key: str) -> str | None:
+        name: str | None = self.memos.get(key, {}).get("stash")
+        return name
+
+    def weight(self) -> int:
+        """Roughly, in bytes."""
+        total = 2000
+        for value in self.values.values():
+            items = getattr(value, "value", value)
+            for item in items if isinstance(items, list) else [items]:
+                content = getattr(item, "content", item)
+                total += 1000 + (len(content) if isinstance(content, str) else 1000)
+        return total

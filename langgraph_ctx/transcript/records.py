@@ -1,0 +1,114 @@
+"""Immutable records, stored as checkpoints of the thread, each in a namespace of its own.
+
+So they pass through the user's serializer, survive `prune`, and go with `delete_thread`.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import xxhash
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import BaseCheckpointSaver, Checkpoint, CheckpointTuple
+
+from langgraph_ctx.errors import TranscriptError
+from langgraph_ctx.history.marks import FORMAT, KEY, check_format
+from langgraph_ctx.steps import Call, Steps, call
+
+T = TypeVar("T")
+Saver = BaseCheckpointSaver[Any]
+
+PREFIX = KEY + ":"
+CHANNEL = "record"
+_CHECKPOINT_FORMAT = 4
+
+
+def address(thread_id: str, ns: str = "", checkpoint_id: str | None = None) -> RunnableConfig:
+    where = {"thread_id": thread_id, "checkpoint_ns": ns}
+    return {"configurable": {**where, "checkpoint_id": checkpoint_id} if checkpoint_id else where}
+
+
+def thread_of(config: RunnableConfig) -> str:
+    thread_id = config.get("configurable", {}).get("thread_id")
+    if thread_id is None:
+        raise ValueError('config needs a thread: pass {"configurable": {"thread_id": ...}}.')
+    return str(thread_id)
+
+
+def namespace_of(config: RunnableConfig) -> str:
+    return config["configurable"].get("checkpoint_ns") or ""
+
+
+def is_record(found: CheckpointTuple) -> bool:
+    return namespace_of(found.config).startswith(PREFIX)
+
+
+def listed(
+    saver: Saver, thread_id: str, take: Callable[[CheckpointTuple], T], **options: Any
+) -> Call:
+    """A part of each checkpoint. Some savers hold their lock until the listing has ended."""
+    config: RunnableConfig = {"configurable": {"thread_id": thread_id}}
+
+    async def collect() -> list[T]:
+        return [take(found) async for found in saver.alist(config, **options)]
+
+    return Call(lambda: [take(found) for found in saver.list(config, **options)], collect)
+
+
+def sealed(record: dict[str, Any]) -> dict[str, Any]:
+    return {**record, "v": FORMAT, "check": _checksum(record)}
+
+
+@dataclass(frozen=True)
+class Records:
+    saver: Saver
+    thread_id: str
+
+    def write(self, name: str, record: dict[str, Any], ts: str, **labels: str) -> Steps[None]:
+        versions = {CHANNEL: self.saver.get_next_version(None, None)}
+        checkpoint = Checkpoint(
+            v=_CHECKPOINT_FORMAT,
+            id=f"00000000-0000-0000-{name[:4]}-{name[4:]}",  # Sorts before every real checkpoint.
+            ts=ts,
+            channel_values={CHANNEL: sealed(record)},
+            channel_versions=versions,
+            versions_seen={},
+            updated_channels=None,
+        )
+        config = address(self.thread_id, PREFIX + name)
+        yield call(self.saver, "put", config, checkpoint, {"source": KEY, **labels}, versions)
+
+    def find(self, name: str) -> Steps[dict[str, Any] | None]:
+        config = address(self.thread_id, PREFIX + name)
+        try:
+            found = yield call(self.saver, "get_tuple", config)
+        except (ValueError, TypeError, KeyError, NotImplementedError) as error:  # From the decoder.
+            raise TranscriptError(f"{self._title(name)} is damaged: {error!r}") from error
+        return None if found is None else self.opened(found)
+
+    def read(self, name: str) -> Steps[dict[str, Any]]:
+        record = yield from self.find(name)
+        if record is None:
+            raise TranscriptError(f"{self._title(name)} is missing. Restore it from a backup.")
+        return record
+
+    def opened(self, found: CheckpointTuple) -> dict[str, Any]:
+        title = self._title(namespace_of(found.config).removeprefix(PREFIX))
+        record: Any = found.checkpoint.get("channel_values", {}).get(CHANNEL)
+        check_format(record, title)
+        if record.get("check") != _checksum(record):
+            raise TranscriptError(f"{title} is damaged: its messages fail their checksum.")
+        return dict(record)
+
+    def _title(self, name: str) -> str:
+        return f"Transcript record {PREFIX}{name} of thread {self.thread_id!r}"
+
+
+def _checksum(record: dict[str, Any]) -> str:
+    """Of ids and plain text only: serializers are free to normalize the rest, and surrogates."""
+    parts = []
+    for message in (*record.get("messages", ()), *record.get("edits", ())):
+        content = getattr(message, "content", None)
+        parts += [str(getattr(message, "id", None)), content if isinstance(content, str) else ""]
+    text = "\0".join(parts).replace("?", "").replace("\ufffd", "")
+    return xxhash.xxh3_64_hexdigest(text.encode(errors="ignore"))
