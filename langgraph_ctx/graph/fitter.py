@@ -1,0 +1,135 @@
+"""One call of the core inside a graph: sources, long-term memory and the report around it."""
+
+import logging
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from langchain_core.messages import BaseMessage, SystemMessage
+
+from langgraph_ctx.compaction.loop import Fit, fit
+from langgraph_ctx.compaction.memo import Memo
+from langgraph_ctx.compaction.policy import Policy
+from langgraph_ctx.compaction.report import Report
+from langgraph_ctx.compaction.reporting import report_on
+from langgraph_ctx.compaction.setup import Setup
+from langgraph_ctx.errors import require_at_least
+from langgraph_ctx.graph.runtime import Run
+from langgraph_ctx.sources import memory
+from langgraph_ctx.sources.layers import Layers
+from langgraph_ctx.sources.memory import Memory
+from langgraph_ctx.sources.source import Source
+from langgraph_ctx.steps import Steps
+from langgraph_ctx.tokens.models import ModelInfo
+from langgraph_ctx.tokens.tools import merged_schemas
+
+logger = logging.getLogger("langgraph_ctx")
+
+
+class Fitter:
+    """The options that the node and the middleware share, and what they both do with them."""
+
+    def __init__(
+        self,
+        *,
+        max_input_tokens: int | None,
+        summarizer: Any,
+        policy: Policy | None,
+        sources: Sequence[Source | Memory],
+        max_thread_tokens: int | None,
+        on_report: Callable[[Report], object] | None,
+    ) -> None:
+        require_at_least(1, max_input_tokens=max_input_tokens, max_thread_tokens=max_thread_tokens)
+        if summarizer is not None and not hasattr(summarizer, "ainvoke"):
+            raise TypeError(
+                f"summarizer must be a chat model or a runnable, not {type(summarizer).__name__}."
+            )
+        self._memory = next((s for s in sources if isinstance(s, Memory)), None)
+        self._sources = [memory.layer_of(s) if isinstance(s, Memory) else s for s in sources]
+        keys = [source.key for source in self._sources]
+        if len(set(keys)) < len(keys):
+            raise ValueError(f"Each source needs a key of its own, and these are {keys}.")
+        self._on_report = on_report
+        self._setup = partial(
+            Setup,
+            max_input_tokens=max_input_tokens,
+            policy=policy or Policy(),
+            summary_model=summarizer,
+            max_thread_tokens=max_thread_tokens,
+            wants_facts=self._memory is not None,
+        )
+
+    def setup(self, info: ModelInfo, system: str | BaseMessage | None, tools: Any) -> Setup:
+        if not isinstance(system, str | BaseMessage | None):
+            raise TypeError(f"system must be text or a SystemMessage, not {type(system).__name__}.")
+        message = SystemMessage(system) if isinstance(system, str) else system
+        return self._setup(info=info, system=message, schemas=merged_schemas(info.tools, tools))
+
+    def fit(
+        self,
+        setup: Setup,
+        run: Run,
+        state: Mapping[str, Any],
+        messages: list[BaseMessage],
+        memo: Memo,
+        *,
+        force: bool = False,
+    ) -> Steps[Fit]:
+        started = time.perf_counter()
+        if self._memory and run.in_graph and run.store is None:
+            raise ValueError("Memory() needs a store: compile the graph with store=.")
+        layers = Layers(
+            setup,
+            self._sources,
+            lambda: run.state() | dict(state),
+            partial(self._recall, run),
+            memo,
+        )
+        result = yield from fit(setup, messages, memo, layers.place, force=force)
+        memo = layers.noted(result.memo)
+        try:
+            if (yield from self._promote(run, result)):
+                memo = replace(memo, promoted=True)
+        except Exception as error:
+            layers.errors[memory.KEY] = type(error).__name__
+            memo = replace(memo, promoted=True)  # Some facts may have been written.
+        report, memo = report_on(
+            setup,
+            messages,
+            replace(result, memo=memo),
+            thread_id=run.thread_id,
+            latency=time.perf_counter() - started,
+            errors=layers.errors,
+        )
+        self._deliver(run, report)
+        return replace(result, memo=memo)
+
+    def _user(self, run: Run) -> object:
+        return (run.user(self._memory.user_key) or None) if self._memory else None
+
+    def _recall(self, run: Run) -> Steps[list[str]]:
+        if (user := self._user(run)) is None or run.store is None:
+            return []
+        return (yield from memory.recalled(run.store, user))
+
+    def _promote(self, run: Run, result: Fit) -> Steps[bool]:
+        compaction, user = result.compaction, self._user(run)
+        if not (self._memory and compaction) or user is None or run.store is None:
+            return False
+        passages, told = compaction.passages, compaction.summarized.facts
+        steps = memory.promote(self._memory, run.store, user, run.thread_id, passages, told)
+        return (yield from steps)
+
+    def _deliver(self, run: Run, report: Report) -> None:
+        level = logging.INFO if report.compacted else logging.DEBUG
+        logger.log(
+            logging.WARNING if report.errors else level, "%s", report, extra={"report": report}
+        )
+        run.emit(report)
+        try:
+            if self._on_report:
+                self._on_report(report)
+        except Exception as error:
+            logger.warning("on_report raised %s; the turn goes on.", type(error).__name__)

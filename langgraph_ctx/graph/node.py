@@ -1,0 +1,191 @@
+"""The node that goes before the model."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from types import MethodType
+from typing import Any, TypedDict
+
+from langchain_core.messages import BaseMessage
+from langchain_core.runnables import Runnable, RunnableConfig
+from langgraph.errors import NodeError
+from langgraph.types import Command
+
+from langgraph_ctx.compaction.loop import fit
+from langgraph_ctx.compaction.memo import MEMO_KEY, Memo
+from langgraph_ctx.compaction.policy import Policy
+from langgraph_ctx.compaction.report import Report
+from langgraph_ctx.compaction.setup import Setup
+from langgraph_ctx.compaction.view import applied, view_of
+from langgraph_ctx.errors import ContextWarning
+from langgraph_ctx.graph.commit import commit, loses_originals
+from langgraph_ctx.graph.fitter import Fitter
+from langgraph_ctx.graph.overflow import lowered
+from langgraph_ctx.graph.returning import without_resent, without_summarized
+from langgraph_ctx.graph.runtime import Run
+from langgraph_ctx.history.identity import identified
+from langgraph_ctx.sources.memory import Memory
+from langgraph_ctx.sources.source import Source
+from langgraph_ctx.steps import Steps, arun, run
+from langgraph_ctx.tokens.models import describe
+
+Update = dict[str, Any]
+
+
+class ContextNode(Runnable[Any, Update]):
+    """Makes the messages of the state a valid prompt that fits the model.
+
+    Args:
+        model: A chat model, bound or not, or its name. It is never called.
+        max_input_tokens: A ceiling on the whole request. By default the model's window, less room
+            for its reply.
+        system: The system prompt that the model's node adds. It is counted, not inserted.
+        tools: Likewise counted. Tools bound to `model` count by themselves.
+        summarizer: A chat model or runnable that summarizes what leaves the prompt.
+        policy: When to compact, how deeply, and what to spare.
+        sources: Further layers of the prompt, within the same budget.
+        in_place: With False, the messages stay whole, and `view(state)` gives the prompt.
+        messages_key: The state key that holds the messages.
+        max_thread_tokens: A cap on all that a thread spends, the summarizer included.
+        on_report: Called with the `Report` of each call.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        *,
+        max_input_tokens: int | None = None,
+        system: str | BaseMessage | None = None,
+        tools: Sequence[Any] | None = None,
+        summarizer: Runnable[Any, Any] | None = None,
+        policy: Policy | None = None,
+        sources: Sequence[Source | Memory] = (),
+        in_place: bool = True,
+        messages_key: str = "messages",
+        max_thread_tokens: int | None = None,
+        on_report: Callable[[Report], object] | None = None,
+    ) -> None:
+        self.name = "context"
+        self._fitter = Fitter(
+            max_input_tokens=max_input_tokens,
+            summarizer=summarizer,
+            policy=policy,
+            sources=sources,
+            max_thread_tokens=max_thread_tokens,
+            on_report=on_report,
+        )
+        self._setup = self._fitter.setup(describe(model), system, tools)
+        self._in_place, self._key, self._warned = in_place, messages_key, False
+
+        def declared(node: "ContextNode", state: Any) -> Update:
+            return node.invoke(state)
+
+        # `add_node` registers the keys of this annotation, so any state schema gains the memo.
+        keys = {messages_key: list, MEMO_KEY: dict}
+        declared.__annotations__ = {"state": TypedDict("ContextInput", keys, total=False)}  # type: ignore[operator]
+        vars(self)["__call__"] = MethodType(declared, self)
+
+    def __call__(self, state: Any) -> Update:
+        return self.invoke(state)
+
+    def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Update:
+        return run(self._step(input, Run.of(config)))
+
+    async def ainvoke(
+        self, input: Any, config: RunnableConfig | None = None, **kwargs: Any
+    ) -> Update:
+        return await arun(self._step(input, Run.of(config)))
+
+    def compact(self, state: Any) -> Update:
+        """Compacts all that is not protected, now. Pass the update to `graph.update_state`."""
+        return run(self._step(state, Run.of(), force=True))
+
+    async def acompact(self, state: Any) -> Update:
+        return await arun(self._step(state, Run.of(), force=True))
+
+    def view(self, state: Any) -> list[BaseMessage]:
+        """The prompt for this state. It calls no model, and holds even if the state was edited."""
+        values = _as_mapping(state)
+        memo = self._memo(values)
+        if not self._in_place:
+            if not memo.digest:
+                raise ValueError(
+                    f"This state has no {MEMO_KEY}. Run the node first, and use ContextState as "
+                    f"the schema of the graph and of the node that calls view(), or add "
+                    f"`{MEMO_KEY}: dict` to your own."
+                )
+        elif not memo.digest:
+            return self._messages(values)
+        return run(fit(self._offline, applied(self._messages(values), memo.view), memo)).prompt
+
+    def on_overflow(self, state: Any, error: NodeError) -> Command[Any]:
+        """An `error_handler` for the model's node: compacts further and tries again."""
+        values = Run.of().state()
+        memo = self._memo(values)
+        lower = lowered(memo, error.error, self._setup.budget.fixed)
+        if lower is None:
+            raise error.error
+        return Command(update=self._with_memo(values, lower), goto=memo.node)
+
+    def _step(self, state: Any, now: Run, *, force: bool = False) -> Steps[Update]:
+        values = _as_mapping(state)
+        if MEMO_KEY not in values and now.in_graph:  # Called from a node with a narrower schema.
+            values = {**values, MEMO_KEY: now.state().get(MEMO_KEY)}
+        history, memo = self._messages(values), self._memo(values)
+        messages = applied(history, memo.view)
+        if self._in_place and now.nested:
+            messages = without_summarized(messages)
+        elif self._in_place:
+            messages = yield from without_resent(now, self._key, values, messages, memo)
+        result = yield from self._fitter.fit(self._setup, now, values, messages, memo, force=force)
+        memo = replace(result.memo, node=now.node or memo.node)
+        if not self._in_place:
+            if result.changed or memo.view:
+                memo = replace(memo, view=view_of(history, result.prompt))
+            return self._with_memo(values, memo)
+        if not result.changed and len(messages) == len(history) and not memo.view:
+            return self._with_memo(values, memo)
+        if now.in_graph and not (now.keeper or self._warned):
+            self._warn_of_loss(history, result.prompt)
+        written, memo = yield from commit(now, self._key, history, result.prompt, memo)
+        return {self._key: written, **self._with_memo(values, memo)}
+
+    def _warn_of_loss(self, history: list[BaseMessage], prompt: list[BaseMessage]) -> None:
+        if loses_originals(history, prompt):
+            self._warned = True
+            warnings.warn(
+                "ContextNode is removing messages from the state, and nothing keeps the originals. "
+                "Compile with checkpointer=TranscriptSaver(your_saver), or pass in_place=False.",
+                ContextWarning,
+                stacklevel=2,
+            )
+
+    def _messages(self, values: Mapping[str, Any]) -> list[BaseMessage]:
+        messages = values.get(self._key)
+        if not isinstance(messages, list | tuple):
+            raise ValueError(
+                f"The state has no list of messages under {self._key!r}. If they are under another "
+                "key, pass it as messages_key=."
+            )
+        return identified(messages)
+
+    def _memo(self, values: Mapping[str, Any]) -> Memo:
+        return Memo.load((values.get(MEMO_KEY) or {}).get(self._key))
+
+    def _with_memo(self, values: Mapping[str, Any], memo: Memo) -> Update:
+        return {MEMO_KEY: {**(values.get(MEMO_KEY) or {}), self._key: memo.dump()}}
+
+    @cached_property
+    def _offline(self) -> Setup:
+        return replace(self._setup, summary_model=None, max_thread_tokens=None)
+
+
+def _as_mapping(state: Any) -> Mapping[str, Any]:
+    if isinstance(state, Mapping):
+        return state
+    if not hasattr(state, "__dict__"):
+        raise TypeError(
+            f'Pass a state such as {{"messages": [...]}}, not a {type(state).__name__}.'
+        )
+    return dict(vars(state))

@@ -1,0 +1,137 @@
+"""For testing your own graph: a check of the guarantee, hard conversations and a scripted model."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
+from langchain_core.outputs import ChatGeneration, ChatResult
+from langchain_core.runnables import Runnable
+from pydantic import Field
+
+from langgraph_ctx.history.content import calls_of, role_of
+from langgraph_ctx.history.marks import kind_of
+from langgraph_ctx.tokens.counter import count_tokens
+from langgraph_ctx.tokens.tools import tool_schemas
+
+__all__ = ["ScriptedModel", "check_prompt", "hard_conversations"]
+
+Reply = str | AIMessage | Exception
+
+
+class ScriptedModel(BaseChatModel):
+    """A chat model that says what you script, and records each prompt in `prompts`.
+
+    `replies` is a list, whose last entry repeats, or a function of the prompt. An exception among
+    the replies is raised.
+    """
+
+    replies: Sequence[Reply] | Callable[[list[BaseMessage]], Reply] = ("OK.",)
+    model_name: str = "scripted"
+    prompts: list[list[BaseMessage]] = Field(default_factory=list, repr=False)
+
+    @property
+    def _llm_type(self) -> str:
+        return "scripted"
+
+    def bind_tools(self, tools: Sequence[Any], **kwargs: Any) -> Runnable[Any, AIMessage]:
+        return self.bind(tools=tool_schemas(tools))
+
+    def _generate(self, messages: list[BaseMessage], *args: Any, **kwargs: Any) -> ChatResult:
+        self.prompts.append(list(messages))
+        script = self.replies
+        reply = script(messages) if callable(script) else script[: len(self.prompts)][-1]
+        if isinstance(reply, Exception):
+            raise reply
+        message = AIMessage(reply) if isinstance(reply, str) else reply.model_copy(deep=True)
+        return ChatResult(generations=[ChatGeneration(message=message)])
+
+
+def check_prompt(
+    prompt: Sequence[BaseMessage],
+    history: Sequence[BaseMessage],
+    *,
+    model: Any,
+    max_input_tokens: int,
+    tools: Sequence[Any] | None = None,
+    previous: Sequence[BaseMessage] = (),
+) -> None:
+    """Raises `AssertionError`, with every fault, unless `prompt` holds the guarantee.
+
+    `prompt` is what the model was sent, and `history` the originals up to then. Pass the `previous`
+    prompt unless the report says `prefix_changed`.
+    """
+    faults = _unpaired(prompt)
+    if (tokens := count_tokens(prompt, model=model, tools=tools)) > max_input_tokens:
+        faults.append(f"it has {tokens:,} tokens, over {max_input_tokens:,}")
+    needed = [message for message in history if role_of(message) == "system"]
+    needed += [message for message in history if role_of(message) == "user"][-1:]
+    needed += [message for message in history if role_of(message) != "tool"][-1:]
+    for message in {id(message): message for message in needed}.values():
+        if not any(_stands_for(sent, message) for sent in prompt):
+            faults.append(f"it lacks the {role_of(message)} message {message.text[:40]!r}")
+    if list(prompt[: len(previous)]) != list(previous):
+        faults.append("it does not start with the previous prompt")
+    if faults:
+        raise AssertionError("The prompt breaks the guarantee: " + "; ".join(faults) + ".")
+
+
+def hard_conversations(max_input_tokens: int) -> dict[str, list[BaseMessage]]:
+    """Histories by name, each too large for this budget or damaged, and ready for a model call."""
+
+    def text(share: float) -> str:
+        return "The crew checked the racks again. " * int(max_input_tokens * share / 7 + 1)
+
+    def calls(*ids: str, **args: str) -> AIMessage:
+        return AIMessage("", tool_calls=[{"id": i, "name": "lookup", "args": args} for i in ids])
+
+    def round_(name: str, result: str, **args: str) -> list[BaseMessage]:
+        return [calls(name, **args), ToolMessage(result, tool_call_id=name)]
+
+    ask, again = HumanMessage("List every heavy crate."), HumanMessage("Which dock is free?")
+    chat = [m for n in range(20) for m in (HumanMessage(f"And aisle {n}?"), AIMessage(text(0.1)))]
+    batch = [f"call_{n}" for n in range(8)]
+    broken = {"id": "call_0", "name": "lookup", "args": '{"key": ', "error": "Cut off."}
+    conversations: dict[str, list[BaseMessage]] = {
+        "long_chat": [SystemMessage("Never ship without a signature."), *chat, again],
+        "long_tool_loop": [ask, *(m for n in range(30) for m in round_(f"call_{n}", text(0.1)))],
+        "huge_result": [ask, *round_("call_0", text(3))],
+        "huge_arguments": [ask, *round_("call_0", "Saved.", note=text(3))],
+        "huge_request": [HumanMessage(f"Read this.\n{text(3)}\nWho checked the racks?")],
+        "huge_batch": [
+            ask,
+            calls(*batch),
+            *(ToolMessage(text(0.5), tool_call_id=i) for i in batch),
+        ],
+        "unanswered_call": [ask, calls("call_0"), again],
+        "unparseable_call": [ask, AIMessage("", invalid_tool_calls=[broken]), again],
+        "stray_result": [ask, ToolMessage("41 kg", tool_call_id="call_0"), again],
+        "doubled_result": [ask, *round_("call_0", "41 kg"), round_("call_0", "41 kg")[1], again],
+        "reused_call_id": [ask, *round_("call_0", "41 kg"), *round_("call_0", "57 kg")],
+        "special_tokens": [ask, *round_("call_0", "<|endoftext|>" * max_input_tokens)],
+    }
+    return {
+        name: [m.model_copy(update={"id": f"{name}-{at}"}) for at, m in enumerate(messages)]
+        for name, messages in conversations.items()
+    }
+
+
+def _stands_for(sent: BaseMessage, original: BaseMessage) -> bool:
+    if kind_of(sent) in ("clipped", "repaired") and role_of(sent) != "system":
+        return sent.id == original.id
+    same_calls = [c["name"] for c in calls_of(sent)] == [c["name"] for c in calls_of(original)]
+    return sent.type == original.type and sent.text == original.text and same_calls
+
+
+def _unpaired(prompt: Sequence[BaseMessage]) -> list[str]:
+    faults: list[str] = []
+    waiting: list[str | None] = []
+    for message in (*prompt, HumanMessage("")):
+        if not isinstance(message, ToolMessage):
+            faults += (f"call {name!r} has no result" for name in waiting)
+            waiting = [call["id"] for call in calls_of(message)]
+        elif message.tool_call_id in waiting:
+            waiting.remove(message.tool_call_id)
+        else:
+            faults.append(f"result {message.tool_call_id!r} answers no open call")
+    return faults
