@@ -4,7 +4,7 @@ import argparse
 from importlib.metadata import version
 from typing import NoReturn
 
-from langgraph_ctx.cli import replay
+from langgraph_ctx.cli import reading, replay
 from langgraph_ctx.cli.playback import DEFAULT_ROOM
 from langgraph_ctx.cli.problems import UsageProblem
 from langgraph_ctx.cli.recordings import DEFAULT_MODEL
@@ -31,7 +31,32 @@ def parser() -> argparse.ArgumentParser:
         return added
 
     _replay_options(command("replay", replay.run, "run recorded chats through a real graph"))
+    threads = command("threads", reading.threads, "list the threads of a database, newest first")
+    show = command("show", reading.show, "print the transcript of a thread")
+    export = command("export", reading.export, "write a transcript as JSON Lines or Markdown")
+    for each in (threads, show, export):
+        each.add_argument("database", metavar="DATABASE", help="a SQLite file or postgresql:// URL")
+    threads.add_argument("--json", action="store_true", help="print JSON Lines")
+    _thread_options(show)
+    _thread_options(export)
+    export.add_argument(
+        "--format", choices=["jsonl", "markdown"], default="jsonl", help="default: jsonl"
+    )
     return top
+
+
+def _thread_options(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("thread", metavar="THREAD", help="the id of a thread")
+    add("--limit", type=_positive, metavar="N", help="only the last N messages")
+    add("--checkpoint", type=_name, metavar="ID", help="as it stood at this checkpoint")
+    add("--prompt", action="store_true", help="the compacted messages, in place of the originals")
+    add(
+        "--messages-key",
+        default="messages",
+        metavar="KEY",
+        help="the state key that holds the messages (default: messages)",
+    )
 
 
 def _replay_options(command: argparse.ArgumentParser) -> None:
