@@ -1,5 +1,6 @@
 """The same core for `create_agent`. It needs the extra: `pip install langgraph-ctx[langchain]`."""
 
+import uuid
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -13,21 +14,19 @@ from langchain.agents.middleware.types import (
     ModelResponse,
     PrivateStateAttr,
 )
+from langchain.agents.structured_output import AutoStrategy, ProviderStrategy, ToolStrategy
+from langchain_core.messages import BaseMessage
 from langchain_core.runnables import Runnable
 from langgraph.types import Command
 
-from langgraph_ctx.compaction.memo import MEMO_KEY, Memo
 from langgraph_ctx.compaction.policy import Policy
 from langgraph_ctx.compaction.report import Report
 from langgraph_ctx.compaction.setup import Setup
 from langgraph_ctx.compaction.view import applied, view_of
-from langgraph_ctx.graph.commit import commit
-from langgraph_ctx.graph.fitter import Fitter
+from langgraph_ctx.graph.fitter import Fitter, memo_in, with_memo, without_returned
 from langgraph_ctx.graph.overflow import lowered
-from langgraph_ctx.graph.returning import without_resent, without_summarized
 from langgraph_ctx.graph.runtime import Run
 from langgraph_ctx.history.identity import identified
-from langgraph_ctx.lru import Lru
 from langgraph_ctx.sources.memory import Memory
 from langgraph_ctx.sources.source import Source
 from langgraph_ctx.steps import Call, Steps, arun, run
@@ -45,8 +44,8 @@ class _State(AgentState[Any]):
 class ContextMiddleware(AgentMiddleware[Any, Any, Any]):
     """Makes each of an agent's model requests fit. The arguments are those of `ContextNode`.
 
-    Put it after any middleware that adds to the system prompt or the tools. With `in_place=None`
-    the state's messages stay whole, unless a `TranscriptSaver` is there to keep the originals.
+    Put it last, so that it sees each request as it is sent. With `in_place=None` the state's
+    messages stay whole, unless a `TranscriptSaver` is there to keep the originals.
     """
 
     state_schema = _State
@@ -63,6 +62,7 @@ class ContextMiddleware(AgentMiddleware[Any, Any, Any]):
         on_report: Callable[[Report], object] | None = None,
     ) -> None:
         self._fitter = Fitter(
+            "ContextMiddleware",
             max_input_tokens=max_input_tokens,
             summarizer=summarizer,
             policy=policy,
@@ -71,7 +71,6 @@ class ContextMiddleware(AgentMiddleware[Any, Any, Any]):
             on_report=on_report,
         )
         self._in_place = in_place
-        self._setups: Lru[tuple[Setup, object]] = Lru(16)
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
@@ -95,13 +94,11 @@ class ContextMiddleware(AgentMiddleware[Any, Any, Any]):
         self, request: ModelRequest[Any], handler: Callable[..., Any], now: Run
     ) -> Steps[ExtendedModelResponse[Any]]:
         """A compaction is stored with the reply or not at all, so a failed run can resume."""
-        setup, state = self._setup(request), request.state
-        history, memo = identified(request.messages), _memo(state)
-        messages = applied(history, memo.view)
-        if now.nested:
-            messages = without_summarized(messages)
-        elif self._edits(now):
-            messages = yield from without_resent(now, _KEY, state, messages, memo)
+        setup, state, stored = self._setup(request), request.state, _stored(request)
+        history, memo = identified(request.messages), memo_in(state, _KEY)
+        messages = applied(history, memo.view, stored)
+        if self._edits(now):
+            messages = yield from without_returned(now, state, _KEY, messages, memo)
         while True:
             result = yield from self._fitter.fit(setup, now, state, messages, memo)
             ask = partial(handler, request.override(messages=list(result.prompt)))  # type: ignore[arg-type]
@@ -113,40 +110,50 @@ class ContextMiddleware(AgentMiddleware[Any, Any, Any]):
                 if lower is None:
                     raise
                 messages, memo = result.prompt, lower
-        memo = replace(result.memo, view=view_of(history, result.prompt))
-        return ExtendedModelResponse(response, Command(update={MEMO_KEY: {_KEY: memo.dump()}}))
+        memo = replace(result.memo, view=view_of(history, result.prompt, stored))
+        return ExtendedModelResponse(response, Command(update=with_memo(state, _KEY, memo)))
 
     def _commit(self, state: Any, now: Run) -> Steps[dict[str, Any] | None]:
-        memo = _memo(state)
+        memo = memo_in(state, _KEY)
         if not memo.view or not self._edits(now):
             return None
         history = identified(state[_KEY])
-        written, memo = yield from commit(now, _KEY, history, applied(history, memo.view), memo)
-        return {_KEY: written, MEMO_KEY: {_KEY: memo.dump()}}
+        prompt = applied(history, memo.view)
+        return (yield from self._fitter.commit(now, state, _KEY, history, prompt, memo))
 
     def _edits(self, now: Run) -> bool:
         return now.keeper is not None if self._in_place is None else self._in_place
 
     def _setup(self, request: ModelRequest[Any]) -> Setup:
-        system = request.system_message
-        tools: list[Any] = list(request.tools)
-        schema = getattr(request.response_format, "schema", None)
-        if isinstance(schema, type) or (isinstance(schema, dict) and "title" in schema):
-            tools.append(schema)  # Structured output is billed like a tool.
-        names = [repr(tool) if isinstance(tool, dict) else id(tool) for tool in tools]
-        key = (
-            id(request.model),
-            repr(system and system.content),
-            repr(request.model_settings),
-            *names,
-        )
-        if (known := self._setups.get(key)) is None:
-            model = request.model.bind(**request.model_settings)
-            # Holding the objects keeps their ids from being reused.
-            known = self._fitter.setup(describe(model), system, tools), (model, tools)
-            self._setups.put(key, known)
-        return known[0]
+        settings = {"tool_choice": request.tool_choice, **request.model_settings}
+        tools = [*request.tools, *_as_tools(request.response_format)]
+        info = describe(request.model.bind(**settings))
+        return self._fitter.setup(info, request.system_message, tools)
 
 
-def _memo(state: Any) -> Memo:
-    return Memo.load((state.get(MEMO_KEY) or {}).get(_KEY))
+def _stored(request: ModelRequest[Any]) -> list[BaseMessage]:
+    """The messages of the state, which other middleware may have edited for this request alone.
+
+    `create_agent` answers unparseable calls itself, and stores those answers after the model call.
+    They get their ids now, so that the view can name them.
+    """
+    answers = [m for m in request.messages if m.type == "tool" and m.id is None]
+    for message in answers:
+        message.id = str(uuid.uuid4())
+    return identified(request.messages if answers else request.state["messages"])
+
+
+def _as_tools(response_format: Any) -> list[dict[str, Any]]:
+    """Structured output is billed like a tool."""
+    if response_format is None:
+        return []
+    if isinstance(response_format, AutoStrategy | ProviderStrategy):
+        response_format = response_format.schema
+    if not isinstance(response_format, ToolStrategy):
+        response_format = ToolStrategy(response_format)
+    # Not `spec.name`, which is random for a schema without a title.
+    schemas = (spec.json_schema for spec in response_format.schema_specs)
+    return [
+        {"type": "function", "function": {"name": s.get("title", "response"), "parameters": s}}
+        for s in schemas
+    ]

@@ -2,6 +2,7 @@
 
 import logging
 import time
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,13 +11,16 @@ from typing import Any
 from langchain_core.messages import BaseMessage, SystemMessage
 
 from langgraph_ctx.compaction.loop import Fit, fit
-from langgraph_ctx.compaction.memo import Memo
+from langgraph_ctx.compaction.memo import MEMO_KEY, Memo
 from langgraph_ctx.compaction.policy import Policy
 from langgraph_ctx.compaction.report import Report
 from langgraph_ctx.compaction.reporting import report_on
 from langgraph_ctx.compaction.setup import Setup
-from langgraph_ctx.errors import require_at_least
+from langgraph_ctx.errors import BudgetExceeded, ContextWarning, require_at_least
+from langgraph_ctx.graph.commit import commit, loses_originals
+from langgraph_ctx.graph.returning import without_resent, without_summarized
 from langgraph_ctx.graph.runtime import Run
+from langgraph_ctx.lru import Lru
 from langgraph_ctx.sources import memory
 from langgraph_ctx.sources.layers import Layers
 from langgraph_ctx.sources.memory import Memory
@@ -28,11 +32,30 @@ from langgraph_ctx.tokens.tools import merged_schemas
 logger = logging.getLogger("langgraph_ctx")
 
 
+def memo_in(state: Mapping[str, Any], key: str) -> Memo:
+    return Memo.load((state.get(MEMO_KEY) or {}).get(key))
+
+
+def with_memo(state: Mapping[str, Any], key: str, memo: Memo) -> dict[str, Any]:
+    """The update that stores `memo`, and leaves those of other messages keys alone."""
+    return {MEMO_KEY: {**(state.get(MEMO_KEY) or {}), key: memo.dump()}}
+
+
+def without_returned(
+    run: Run, state: Mapping[str, Any], key: str, messages: list[BaseMessage], memo: Memo
+) -> Steps[list[BaseMessage]]:
+    """For editing in place: without what had left the state, and has been put back since."""
+    if run.nested:
+        return without_summarized(messages)
+    return (yield from without_resent(run, key, state, messages, memo))
+
+
 class Fitter:
     """The options that the node and the middleware share, and what they both do with them."""
 
     def __init__(
         self,
+        owner: str,
         *,
         max_input_tokens: int | None,
         summarizer: Any,
@@ -51,7 +74,10 @@ class Fitter:
         keys = [source.key for source in self._sources]
         if len(set(keys)) < len(keys):
             raise ValueError(f"Each source needs a key of its own, and these are {keys}.")
-        self._on_report = on_report
+        self._owner, self._on_report = owner, on_report
+        self._warned: set[str] = set()
+        self._setups: Lru[Setup] = Lru(16)
+        self._jobs: Lru[Any] = Lru(256)
         self._setup = partial(
             Setup,
             max_input_tokens=max_input_tokens,
@@ -65,7 +91,13 @@ class Fitter:
         if not isinstance(system, str | BaseMessage | None):
             raise TypeError(f"system must be text or a SystemMessage, not {type(system).__name__}.")
         message = SystemMessage(system) if isinstance(system, str) else system
-        return self._setup(info=info, system=message, schemas=merged_schemas(info.tools, tools))
+        setup = self._setup(info=info, system=message, schemas=merged_schemas(info.tools, tools))
+        key = repr(info), setup.digest  # By content, since middleware copies tools on each call.
+        if known := self._setups.get(key):
+            return known
+        vars(setup)["jobs"] = self._jobs  # A background summary outlives a changed system prompt.
+        self._setups.put(key, setup)
+        return setup
 
     def fit(
         self,
@@ -87,7 +119,15 @@ class Fitter:
             partial(self._recall, run),
             memo,
         )
-        result = yield from fit(setup, messages, memo, layers.place, force=force)
+        try:
+            result = yield from fit(setup, messages, memo, layers.place, force=force)
+        except BudgetExceeded as error:
+            if memo.limit is not None:
+                error.add_note(
+                    "The provider refused a prompt of this thread as too long, which lowered the "
+                    f"limit to {memo.limit:,} tokens. Check the model's window and its max_tokens."
+                )
+            raise
         memo = layers.noted(result.memo)
         try:
             if (yield from self._promote(run, result)):
@@ -105,6 +145,29 @@ class Fitter:
         )
         self._deliver(run, report)
         return replace(result, memo=memo)
+
+    def commit(
+        self,
+        run: Run,
+        state: Mapping[str, Any],
+        key: str,
+        history: list[BaseMessage],
+        prompt: list[BaseMessage],
+        memo: Memo,
+    ) -> Steps[dict[str, Any]]:
+        """The update that replaces `history` by `prompt`."""
+        if run.in_graph and not run.keeper and loses_originals(history, prompt):
+            self.warn_once(
+                "is removing messages from the state, and nothing keeps the originals. "
+                "Compile with checkpointer=TranscriptSaver(your_saver), or pass in_place=False."
+            )
+        written, memo = yield from commit(run, key, history, prompt, memo)
+        return {key: written, **with_memo(state, key, memo)}
+
+    def warn_once(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            warnings.warn(f"{self._owner} {text}", ContextWarning, stacklevel=2)
 
     def _user(self, run: Run) -> object:
         return (run.user(self._memory.user_key) or None) if self._memory else None

@@ -1,6 +1,5 @@
 """The node that goes before the model."""
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -13,16 +12,13 @@ from langgraph.errors import NodeError
 from langgraph.types import Command
 
 from langgraph_ctx.compaction.loop import fit
-from langgraph_ctx.compaction.memo import MEMO_KEY, Memo
+from langgraph_ctx.compaction.memo import MEMO_KEY
 from langgraph_ctx.compaction.policy import Policy
 from langgraph_ctx.compaction.report import Report
 from langgraph_ctx.compaction.setup import Setup
 from langgraph_ctx.compaction.view import applied, view_of
-from langgraph_ctx.errors import ContextWarning
-from langgraph_ctx.graph.commit import commit, loses_originals
-from langgraph_ctx.graph.fitter import Fitter
-from langgraph_ctx.graph.overflow import lowered
-from langgraph_ctx.graph.returning import without_resent, without_summarized
+from langgraph_ctx.graph.fitter import Fitter, memo_in, with_memo, without_returned
+from langgraph_ctx.graph.overflow import lowered, twin_of, without_unproven_limit
 from langgraph_ctx.graph.runtime import Run
 from langgraph_ctx.history.identity import identified
 from langgraph_ctx.sources.memory import Memory
@@ -68,6 +64,7 @@ class ContextNode(Runnable[Any, Update]):
     ) -> None:
         self.name = "context"
         self._fitter = Fitter(
+            "ContextNode",
             max_input_tokens=max_input_tokens,
             summarizer=summarizer,
             policy=policy,
@@ -76,7 +73,7 @@ class ContextNode(Runnable[Any, Update]):
             on_report=on_report,
         )
         self._setup = self._fitter.setup(describe(model), system, tools)
-        self._in_place, self._key, self._warned = in_place, messages_key, False
+        self._in_place, self._key = in_place, messages_key
 
         def declared(node: "ContextNode", state: Any) -> Update:
             return node.invoke(state)
@@ -107,7 +104,7 @@ class ContextNode(Runnable[Any, Update]):
     def view(self, state: Any) -> list[BaseMessage]:
         """The prompt for this state. It calls no model, and holds even if the state was edited."""
         values = _as_mapping(state)
-        memo = self._memo(values)
+        memo = memo_in(values, self._key)
         if not self._in_place:
             if not memo.digest:
                 raise ValueError(
@@ -121,45 +118,43 @@ class ContextNode(Runnable[Any, Update]):
 
     def on_overflow(self, state: Any, error: NodeError) -> Command[Any]:
         """An `error_handler` for the model's node: compacts further and tries again."""
+        if getattr(error.error, "__traceback__", None) is None:
+            # On a resume LangGraph runs the handler with the stored error, not the failed node.
+            return Command(goto=error.node)
         values = Run.of().state()
-        memo = self._memo(values)
+        memo = memo_in(values, self._key)
         lower = lowered(memo, error.error, self._setup.budget.fixed)
-        if lower is None:
-            raise error.error
-        return Command(update=self._with_memo(values, lower), goto=memo.node)
+        if lower is None or memo.node in ("", error.node):
+            twin = twin_of(error.error)
+            raise twin from twin.__cause__
+        return Command(update=with_memo(values, self._key, lower), goto=memo.node)
 
     def _step(self, state: Any, now: Run, *, force: bool = False) -> Steps[Update]:
-        values = _as_mapping(state)
-        if MEMO_KEY not in values and now.in_graph:  # Called from a node with a narrower schema.
-            values = {**values, MEMO_KEY: now.state().get(MEMO_KEY)}
-        history, memo = self._messages(values), self._memo(values)
+        values, key = self._with_stored_memo(_as_mapping(state), now), self._key
+        history, memo = self._messages(values), memo_in(values, key)
         messages = applied(history, memo.view)
-        if self._in_place and now.nested:
-            messages = without_summarized(messages)
-        elif self._in_place:
-            messages = yield from without_resent(now, self._key, values, messages, memo)
+        if self._in_place:
+            messages = yield from without_returned(now, values, key, messages, memo)
+        memo = without_unproven_limit(memo, messages)
         result = yield from self._fitter.fit(self._setup, now, values, messages, memo, force=force)
         memo = replace(result.memo, node=now.node or memo.node)
-        if not self._in_place:
-            if result.changed or memo.view:
-                memo = replace(memo, view=view_of(history, result.prompt))
-            return self._with_memo(values, memo)
-        if not result.changed and len(messages) == len(history) and not memo.view:
-            return self._with_memo(values, memo)
-        if now.in_graph and not (now.keeper or self._warned):
-            self._warn_of_loss(history, result.prompt)
-        written, memo = yield from commit(now, self._key, history, result.prompt, memo)
-        return {self._key: written, **self._with_memo(values, memo)}
+        if not (result.changed or memo.view or len(messages) != len(history)):
+            return with_memo(values, key, memo)
+        if self._in_place:
+            return (yield from self._fitter.commit(now, values, key, history, result.prompt, memo))
+        return with_memo(values, key, replace(memo, view=view_of(history, result.prompt)))
 
-    def _warn_of_loss(self, history: list[BaseMessage], prompt: list[BaseMessage]) -> None:
-        if loses_originals(history, prompt):
-            self._warned = True
-            warnings.warn(
-                "ContextNode is removing messages from the state, and nothing keeps the originals. "
-                "Compile with checkpointer=TranscriptSaver(your_saver), or pass in_place=False.",
-                ContextWarning,
-                stacklevel=2,
+    def _with_stored_memo(self, values: Mapping[str, Any], now: Run) -> Mapping[str, Any]:
+        """A node of the user's that calls this one may have a schema without the memo."""
+        if MEMO_KEY in values or not now.in_graph:
+            return values
+        state = now.state()
+        if MEMO_KEY not in state:
+            self._fitter.warn_once(
+                f"cannot store its memo, so it forgets usage, spending and views after each call. "
+                f"Pass the node itself to add_node, or add `{MEMO_KEY}: dict` to the state."
             )
+        return {**values, MEMO_KEY: state.get(MEMO_KEY)}
 
     def _messages(self, values: Mapping[str, Any]) -> list[BaseMessage]:
         messages = values.get(self._key)
@@ -169,12 +164,6 @@ class ContextNode(Runnable[Any, Update]):
                 "key, pass it as messages_key=."
             )
         return identified(messages)
-
-    def _memo(self, values: Mapping[str, Any]) -> Memo:
-        return Memo.load((values.get(MEMO_KEY) or {}).get(self._key))
-
-    def _with_memo(self, values: Mapping[str, Any], memo: Memo) -> Update:
-        return {MEMO_KEY: {**(values.get(MEMO_KEY) or {}), self._key: memo.dump()}}
 
     @cached_property
     def _offline(self) -> Setup:
