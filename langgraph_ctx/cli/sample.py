@@ -90,7 +90,7 @@ def conversation() -> dict[str, Any]:
     user("That query looks harmless. Is it really slow?")
     points = "SELECT sum(points) FROM loyalty_events WHERE lower(email) = 'reader@example.com'"
     call("run_sql", _PLAN, query=f"EXPLAIN ANALYZE {points}")
-    call("run_sql", _sessions(30), query="SELECT * FROM active_sessions ORDER BY seconds DESC")
+    call("run_sql", _sessions(40), query="SELECT * FROM active_sessions ORDER BY seconds DESC")
     agent(
         "It is. No index covers lower(email), so it scans 18 million rows and takes 2.9 seconds "
         "on its own. The longest sessions are all running it. I recommend a rollback: building an "
@@ -112,6 +112,12 @@ def conversation() -> dict[str, Any]:
     title, body = "INC-4127: refund nine double charges", f"Please refund {refunds}."
     call("create_ticket", {"ticket": "BILL-882"}, team="billing", title=title, body=body)
     agent("Filed as BILL-882, with the second charge of each of the nine carts.")
+    user("Did the customers who timed out get their confirmation emails?")
+    call("search_logs", _emails(54), service="mailer", text="confirmation", since="14:10")
+    agent(
+        "Yes, but late. They queued behind the stuck orders, and all went out after the rollback. "
+        "The longest wait was half an hour."
+    )
     user("Is the export still all right?")
     call("search_logs", _export(19), service="exporter", text="batch", since="14:00")
     agent("Yes. Its batches slowed between 14:12 and 14:41, but none failed, and it is at 90%.")
@@ -174,7 +180,7 @@ def _deploys() -> list[dict[str, str]]:
 def _sessions(size: int) -> list[dict[str, Any]]:
     query = "SELECT sum(points) FROM loyalty_events WHERE lower(email) = $1"
     return [
-        {"pid": 48210 + n * 17, "seconds": round(14.8 - n * 0.4, 1), "query": query}
+        {"pid": 48210 + n * 17, "seconds": round(14.8 - n * 0.3, 1), "query": query}
         for n in range(size)
     ]
 
@@ -199,6 +205,14 @@ def _doubles(size: int) -> list[dict[str, str]]:
 
 def _amount(cart: int) -> str:
     return f"{9 + cart * 31 % 83}.{cart * 7 % 10}0"
+
+
+def _emails(size: int) -> str:
+    return "\n".join(
+        f"{_time(2525 + n)} INFO confirmation of {_id('order', n)} sent, queued at "
+        f"{_time(730 + n * 32)}, relay answered 250"
+        for n in range(size)
+    )
 
 
 def _export(size: int) -> str:
