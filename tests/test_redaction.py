@@ -50,6 +50,59 @@ SECRETS = [
     ("{0} {0}", "4111 1111 1111 1111"),
     ("card\n{}.", "5555 5555 5555 4444"),
     ("{}, exp 12/29", "3782-822463-10005"),
+    ("card {}", "4111.1111.1111.1111"),
+    ("Visa-{}", CARD),
+    ("my card number is {}", "4111 1111 1111 1112"),
+    ("STRIPE_KEY={}", RANDOM),
+    ("PASSWORD_PROD={}", "hunter2"),
+    ('{{"password1": "{}"}}', "hunter2"),
+    ("| password | {} |", "hunter2"),
+    ("ALTER USER ann WITH PASSWORD '{}'", "swordfish"),
+    ("curl -u ann:{} https://example.com", "hunter2"),
+    ("mysql -u root -p{} depot", "hunter2"),
+    ("sshpass -p {} ssh depot", "hunter2"),
+    ("Cookie: sessionid={}", RANDOM),
+    ("https://example.com/a?key={}", RANDOM),
+    ("https://example.com/a?sv=1&sig={}", RANDOM),
+    ("https://hooks.slack.com/services/{}", "T0/B0/" + RANDOM),
+    ("my passphrase is {}", "correct horse battery staple"),
+    ("My password is {}. Can you log in?", "Blue Whale 42"),
+    ("the passphrase for my ssh key is {}", "tiny red foxes jump"),
+    ("Passphrase: {}\nthanks", "purple monkey dishwasher"),
+    ("My new password: {}!", "I love green tea"),
+    ("recovery phrase: {}", "witch collapse feed shame open creek road again ice least oak fig"),
+    ("the wifi password is {}", "butterfly"),
+    ("my password is {} but it fails", "swordfish"),
+    ("my password is {}", "p@ss w0rd 99"),
+    ("email ann@example.com password {}", "letmein"),
+    ("pw: {}", "hunter2"),
+    ("user ann pass {}", "hunter2"),
+    ("my pasword is actually {}", "123456"),
+    ("{} is my password", "hunter2"),
+    ("it's {}, that's my password", "hunter2"),
+    ("use {} as the password", "Tr0ub4dor&3"),
+    ("login with ann / {}", "Hunter2!"),
+    ("Here's my password:\n{}", "hunter2"),
+    ("What is your password?\n{}", "swordfish"),
+    ("Please enter your password.\n{}", "hunter2"),
+    ("my password ({}) stopped working", "hunter2"),
+    ("The password you gave me, {}, doesn't work", "Xy7!kq2p"),
+    ("I changed my password from {0} to {0}", "hunter2"),
+    ("the new password will be {}", "hunter2"),
+    ("mein Passwort ist {}", "hunter2"),
+    ("my PIN number is {}", "4821"),
+    ("my 2FA code is {}", "482 913"),
+    ("the security code is {}", "737"),
+    ("my OpenAI key is {}", RANDOM),
+    ("{} is my API key", RANDOM),
+    ("token:\n{}", RANDOM),
+]
+BEYOND_ASCII = [
+    ("my password is “{}”", "open sesame"),
+    ("mi contraseña es {}", "hunter2"),
+    ("Пароль: {}", "hunter2"),
+    ("我的密码是{}。", "hunter2"),
+    ("card {}", "4111\xa01111\xa01111\xa01111"),
 ]
 HARMLESS = [
     "order #W2378156, item 1008292230, paid with credit_card_1234567",
@@ -70,6 +123,21 @@ HARMLESS = [
     f'{{"next_page_token": "{RANDOM}", "password": null, "eos_token": "<|im_end|>"}}',
     '{"password": {"type": "string"}}',
     "the bearer of bad news uses sk-learn",
+    "My password is not working anymore. My password is the same as before.",
+    "The password is stored in the vault, and the password is case sensitive.",
+    "my password was changed yesterday by someone",
+    "my password is expiring",
+    "Password: must be at least 8 characters",
+    "password is 12 characters long",
+    "A passphrase is a sequence of words",
+    "What is your password?\nI forgot it",
+    "Password reset link was sent to ann2@example.com for order W2378156",
+    "the password is hashed with sha256",
+    "my boarding pass is AB1234, and tests pass on python3.11",
+    "the confirmation code is 482913, zip code 94110, card ending 4242",
+    "my idempotency key is 123e4567-e89b-12d3-a456-426614174000",
+    "the key is 59d0fb96f4292815e1f6463fb2f139ffef47dc7f",
+    "mkdir -p build2; pin numpy to 2024",
 ]
 
 
@@ -78,6 +146,11 @@ def test_only_the_secret_goes_also_within_json(template, secret):
     text, expected = template.format(secret), template.format("[secret]")
     assert redact_secrets(text) == expected
     assert redact_secrets(json.dumps({"out": text})) == json.dumps({"out": expected})
+
+
+@pytest.mark.parametrize(("template", "secret"), BEYOND_ASCII)
+def test_typographic_quotes_and_other_languages(template, secret):
+    assert redact_secrets(template.format(secret)) == template.format("[secret]")
 
 
 @pytest.mark.parametrize("text", HARMLESS)
