@@ -8,14 +8,17 @@ from typing import Any
 from langgraph.store.base import BaseStore, Item
 
 from langgraph_ctx.compaction.passages import Passage
+from langgraph_ctx.compaction.relevance import terms
 from langgraph_ctx.errors import require_at_least
 from langgraph_ctx.history.identity import reference
 from langgraph_ctx.history.marks import FORMAT, check_format
-from langgraph_ctx.sources.facts import stated_facts
+from langgraph_ctx.redaction import MARK, redact_secrets
+from langgraph_ctx.sources.facts import is_lasting, stated_facts, topic_of
 from langgraph_ctx.sources.source import Source
 from langgraph_ctx.steps import Steps, call
 
 KEY = "long_term_memory"
+HEADING = "Remembered about this user, newest first. What they say in this chat overrules it."
 _ROOT = ("langgraph_ctx", "memory")
 _PAGE = 500
 _LONGEST = 300
@@ -29,7 +32,7 @@ class Memory:
     max_tokens: int = 500
     priority: int = 0
     max_facts: int = 50
-    """For each user. Past it, the fact that was stated longest ago goes."""
+    """For each user. Past it, the fact that was stored longest ago goes."""
     user_key: str = "user_id"
     """Names the user in the run's context or `configurable`. A run without one has no memory."""
 
@@ -42,14 +45,17 @@ class Memory:
         return (*_ROOT, hashlib.sha256(str(user).encode()).hexdigest()[:32])
 
 
+class Layer(Source):
+    """The source that shows a user's facts."""
+
+
 def layer_of(memory: Memory) -> Source:
-    return Source(KEY, max_tokens=memory.max_tokens, priority=memory.priority)
+    return Layer(KEY, max_tokens=memory.max_tokens, priority=memory.priority)
 
 
 def recalled(store: BaseStore, user: object) -> Steps[list[str]]:
     items = yield from _facts(store, Memory.namespace(user))
-    lines = [f"- {item.value['text']}" for item in items]
-    return ["Known about this user from earlier chats, newest first:", *lines] if lines else []
+    return [f"- {item.value['text']}" for item in items]
 
 
 def promote(
@@ -61,21 +67,17 @@ def promote(
     told: Mapping[str, str],
 ) -> Steps[bool]:
     """Stores the facts in what left the prompt, and those `told` by the summarizer."""
-    found: dict[str, dict[str, Any]] = {}
-    for passage in passages:
-        for topic, text in stated_facts(passage.text) if passage.role == "user" else ():
-            found[topic] = {"text": f"The user said: {text}", "refs": [reference(passage.id)]}
-    for topic, text in told.items():
-        topic = " ".join(topic.lower().replace("_", " ").split())[:60]
-        found.setdefault(topic, {"text": f"{topic}: {text}", "refs": []})
-    found = {topic: fact for topic, fact in found.items() if "[secret]" not in fact["text"]}
+    found = _found(passages, told)
     if not found:
         return False
     namespace = Memory.namespace(user)
+    known = {item.key: item.value for item in (yield from _facts(store, namespace))}
     for topic, fact in list(found.items())[-memory.max_facts :]:
-        text = " ".join(fact["text"].split())[:_LONGEST]
-        value = {"v": FORMAT, **fact, "text": text, "thread": thread_id}
-        yield call(store, "put", namespace, topic, value, index=False)
+        old = known.get(topic, {})
+        # Storing a fact again would reorder the layer, and cost each thread its cached prefix.
+        if (old.get("text"), old.get("thread")) != (fact["text"], thread_id):
+            value = {"v": FORMAT, **fact, "thread": thread_id}
+            yield call(store, "put", namespace, topic, value, index=False)
     for item in (yield from _facts(store, namespace))[memory.max_facts :]:
         yield call(store, "delete", namespace, item.key)
     return True
@@ -87,6 +89,33 @@ def forget_facts(store: BaseStore, thread_id: str, message_ids: Collection[str])
     for item in (yield from _facts(store, _ROOT, {"thread": thread_id})):
         if refs.issuperset(item.value["refs"]):
             yield call(store, "delete", item.namespace, item.key)
+
+
+def _found(passages: Sequence[Passage], told: Mapping[str, str]) -> dict[str, dict[str, Any]]:
+    """Facts by topic, oldest first."""
+    found: dict[str, dict[str, Any]] = {}
+    for passage in passages:
+        for topic, words in stated_facts(passage.text) if passage.role == "user" else ():
+            if MARK not in words:
+                found.pop(topic := _plain(topic), None)
+                text = f'The user said: "{_plain(words)}"'
+                found[topic] = {"text": text, "refs": [reference(passage.id)]}
+    stated = [terms(fact["text"]) for fact in found.values()]
+    for name, words in told.items():
+        name = _plain(name.replace("_", " "))[:60]
+        text, wording = f"{name}: {_plain(words)}", terms(words)
+        repeated = any(wording | terms(name) <= other for other in stated)
+        repeated = repeated or (len(words) > 3 and any(wording <= other for other in stated))
+        secret = MARK in redact_secrets(text)
+        if words.strip() and is_lasting(name, words) and not (secret or (wording and repeated)):
+            # The summarizer has also read the changes of mind that no cue marks.
+            found[topic_of(name)] = {"text": text, "refs": []}
+    return found
+
+
+def _plain(text: str) -> str:
+    """One short line, without the control characters that PostgreSQL refuses."""
+    return "".join(filter(str.isprintable, " ".join(text.split())[:_LONGEST]))
 
 
 def _facts(

@@ -26,11 +26,24 @@ class Source:
     retriever: Runnable[str, Any] | None = None
     """Asked once for each new request, with the request's text."""
     min_score: float | None = None
+    """Drops documents that score lower. One without a score stays."""
     max_chunks: int | None = None
     required: bool = False
-    """Whether a failure to read fails the turn."""
+    """Whether the turn fails when the source cannot be read, or none of it fits."""
 
     def __post_init__(self) -> None:
         require_at_least(1, max_tokens=self.max_tokens, max_chunks=self.max_chunks)
+        if not isinstance(self.key, str) or not self.key:
+            raise TypeError(
+                f"A source's key is a name, not {self.key!r}. Pass a function as read=, and a "
+                "retriever as retriever=."
+            )
+        if self.read is not None and not callable(self.read):
+            raise TypeError(f"Source {self.key!r}: read= takes a function of the state.")
+        if self.retriever is not None and not hasattr(self.retriever, "ainvoke"):
+            raise TypeError(
+                f"Source {self.key!r}: retriever= takes a retriever or a runnable, such as "
+                "vector_store.as_retriever() or RunnableLambda(search)."
+            )
         if self.read is not None and self.retriever is not None:
             raise ValueError(f"Source {self.key!r} has both read= and retriever=. Pass one.")
