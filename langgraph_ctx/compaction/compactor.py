@@ -16,6 +16,7 @@ from langgraph_ctx.steps import Steps
 
 _WORTHWHILE = 0.1  # Losing the cached prefix must free at least this share of the room.
 _BACKLOG_CHARACTERS = 400_000
+_COSTLY_REQUEST = 0.1
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,9 @@ class Compaction:
 
 
 def summary_cap(setup: Setup, room: int) -> int:
-    return max(min(setup.policy.max_summary_tokens, room // 3), SUMMARY_FLOOR)
+    """A quarter of the room, or up to a third where that is small."""
+    share = min(room // 3, max(room // 4, 1000))
+    return max(min(setup.policy.max_summary_tokens, share), SUMMARY_FLOOR)
 
 
 class Compactor:
@@ -75,6 +78,7 @@ class Compactor:
         ):
             return Compaction(after)  # It cannot fit, so no summary is worth paying for.
         summarized = yield from self._summarize(notes, passages, after, job, span)
+        notes = noted(notes, passages, self._setup.parameters, self._cap)
         return self._with_summary(notes, passages, summarized, before, after)
 
     def _due_target(self) -> int | None:
@@ -143,7 +147,7 @@ class Compactor:
             if (size := size + len(text)) <= _BACKLOG_CHARACTERS:
                 backlog.append((name, text))
         notes = replace(
-            noted(notes, passages, setup.parameters, self._cap),
+            notes,
             prose=summarized.prose,
             backlog=tuple(reversed(backlog)),
             recall=setup.cutter.recall,
@@ -151,11 +155,18 @@ class Compactor:
         free = self._limits.room - sum(group.tokens for group in after)
         tokens = min(self._limits.summary, free) - 8  # Less the message's own overhead.
         notes = fitted(notes, after, tokens, self._cap, setup.counter.text)
-        summary = setup.reader.group([summary_message(notes, self._summary, before, after)])
         at = next((at for at, g in enumerate(after) if g.kind not in ("system", "source")), 0)
+        task = after[at] if after and self._stays_first(after[at], after) else None
+        summary = setup.reader.group([summary_message(notes, self._summary, before, after, task)])
+        at += task is not None
         groups = [*after[:at], summary, *after[at:]]
         dropped = frozenset(m.id for m in flatten(before)) - {m.id for m in flatten(groups)}
         return Compaction(groups, passages, summarized, summary.tokens >= 0.9 * tokens, dropped)
+
+    def _stays_first(self, group: Group, after: list[Group]) -> bool:
+        """A long request stays ahead of the summary of the work on it, and so stays cached."""
+        costly = group.tokens >= _COSTLY_REQUEST * self._limits.room
+        return costly and group is latest_request(after) and group is not after[-1]
 
     def _start_early(self) -> None:
         setup, limits = self._setup, self._limits

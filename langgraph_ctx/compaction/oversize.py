@@ -46,7 +46,7 @@ def fit_results(setup: Setup, groups: list[Group], room: int, summary_cap: int) 
         return groups
     if newest.tokens <= free:
         return groups
-    return _swapped(groups, newest, _clipped(setup, newest, free // 2, request))
+    return _swapped(groups, newest, _clipped(setup, newest, free * 3 // 4, request))
 
 
 def _clipped(setup: Setup, group: Group, tokens: int, request: Group | None) -> Group:

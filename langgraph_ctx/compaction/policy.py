@@ -19,9 +19,9 @@ class Policy:
 
     strategies: Sequence[Strategy] = ()
     """Run in order at each compaction. If they free too little, the oldest groups go."""
-    compact_at: float = 0.9
+    compact_at: float = 1.0
     """Compact when history fills this share of the room that is left for it."""
-    compact_to: float = 0.5
+    compact_to: float = 0.4
     """The share of that room which history and summary may fill afterwards."""
     keep_turns: int = 1
     """The latest turns, the current one included, that stay whole as far as they fit."""

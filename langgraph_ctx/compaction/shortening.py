@@ -6,7 +6,8 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolCall
 
-from langgraph_ctx.compaction.clipping import clip_data, clip_json, clip_text, shares
+from langgraph_ctx.compaction.clipping import clip_text, shares
+from langgraph_ctx.compaction.json_clipping import clip_data, clip_json
 from langgraph_ctx.history.content import (
     MEDIA,
     block_type,

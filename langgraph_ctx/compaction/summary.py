@@ -11,14 +11,15 @@ from langgraph_ctx.compaction.clipping import Count
 from langgraph_ctx.compaction.groups import HISTORY, Group, flatten
 from langgraph_ctx.compaction.notes import SAID_HEADING, SUMMARY_ID, VALUES_HEADING, Notes, Said
 from langgraph_ctx.compaction.passages import Passage
-from langgraph_ctx.compaction.values import ASSISTANT, USER, Value, merged
-from langgraph_ctx.history.content import full_text
+from langgraph_ctx.compaction.ranking import chosen, ranked
+from langgraph_ctx.compaction.values import Value, merged
+from langgraph_ctx.history.content import full_text, text_of
 from langgraph_ctx.history.identity import id_of, reference
 from langgraph_ctx.history.marks import MADE, kind_of, made, mark_of
 
 PROSE_SHARE = 0.4
-_SAID_SHARE = 0.25
-_HALF_LIFE = 40  # Characters for each token of the cap: about three prompts' worth.
+_SAID_SHARE = 0.2
+_RECENT = 10
 _SAID_CHARACTERS = 240
 
 
@@ -35,42 +36,51 @@ def noted(
                 if item.text != next(iter(said), None):
                     said.pop(item.text, None)  # What is said again counts as recent.
                     said[item.text] = item
-    values = merged(notes.values, passages, parameters, _HALF_LIFE * cap)
+    values = merged(notes.values, passages, parameters)
     return replace(notes, said=tuple(said.values()), values=tuple(values))
 
 
 def fitted(notes: Notes, prompt: Sequence[Group], tokens: int, cap: int, count: Count) -> Notes:
     """Shows what is worth most in `tokens`, and forgets what would not fit even in `cap`."""
-    visible = "\n".join(full_text(m) for g in prompt if g.kind in HISTORY for m in g.messages)
-    said = sorted(notes.said, key=_said_order(notes.said).__getitem__)
-    values = sorted(notes.values, key=lambda value: -value.score)[: cap // 3]
-    notes = _pruned(notes, _take_said(said, cap, count), values)
-    said = sorted(notes.said, key=_said_order(notes.said).__getitem__)
+    history = [message for group in prompt if group.kind in HISTORY for message in group.messages]
+    visible = "\n".join(map(full_text, history))
+    remembered = _take_said(_best_first(notes.said), cap, count)
+    spoken = [
+        *(text_of(m) for m in history[-_RECENT:] if m.type != "tool"),
+        *(s.text for s in remembered),
+    ]
+    values = ranked(notes.values, "\n".join(spoken), cap)
+    notes = _pruned(notes, remembered, values)
+    said = _best_first(notes.said)
+    values = [value for value in values if not _stands_in(visible, value.text)]
     bare = Notes(prose=notes.prose, prose_shown=True, recall=notes.recall)
     bare = replace(bare, prose_shown=count(bare.render()) <= tokens)
     room = tokens - count(bare.render())
     while True:
         left = room - count(SAID_HEADING) - count(VALUES_HEADING) - 4
         first = _take_said(said, int(left * _SAID_SHARE), count)
-        known = "\n".join([visible, *(item.text for item in first)])
-        left -= sum(first.values())
-        chosen = _take_values((v for v in values if v.text not in known), left, count)
-        rest = [item for item in said if item not in first]
-        shown = first | _take_said(rest, left - sum(chosen.values()), count)
+        quoted = "\n".join(item.text for item in first)
+        unquoted = (value for value in values if not _stands_in(quoted, value.text))
+        texts, left = chosen(unquoted, left - sum(first.values()), count)
+        shown = first | _take_said([item for item in said if item not in first], left, count)
         result = replace(
             notes,
             prose_shown=bare.prose_shown,
             said=tuple(item._replace(shown=item in shown) for item in notes.said),
-            values=tuple(value._replace(shown=value.text in chosen) for value in notes.values),
+            values=tuple(Value(*value[:-1], value.text in texts) for value in notes.values),
         )
         over = count(result.render()) - tokens
         if over <= 0 or room <= 0:
             return result
-        room -= over + 8
+        room -= over + 2
 
 
 def summary_message(
-    notes: Notes, previous: BaseMessage | None, before: Sequence[Group], after: Sequence[Group]
+    notes: Notes,
+    previous: BaseMessage | None,
+    before: Sequence[Group],
+    after: Sequence[Group],
+    follows: Group | None,
 ) -> HumanMessage:
     """`covers` holds the first and last id of each run of messages that left at this version."""
     kept = [id_of(message) for message in flatten(after) if kind_of(message) not in MADE]
@@ -82,6 +92,7 @@ def summary_message(
         version=(mark_of(previous)["version"] if previous else 0) + 1,
         covers=[[run[0], run[-1]] for run in runs],
         kept=" ".join(map(reference, kept)),
+        follows=reference(follows.id) if follows else None,
         notes=notes.dump(),
     )
     return HumanMessage(notes.render(), id=SUMMARY_ID, response_metadata=mark)
@@ -99,12 +110,24 @@ def _said(passage: Passage, length: int) -> Iterator[Said]:
         yield from (Said(s, ref, True) for s in binding[:3] if len(s) <= _SAID_CHARACTERS)
 
 
-def _said_order(said: Sequence[Said]) -> dict[Said, tuple[int, int]]:
+def _best_first(said: Sequence[Said]) -> list[Said]:
     """The first request, the last, then constraints, then the rest, newest first."""
-    order = {item: (2 if item.binding else 3, -at) for at, item in enumerate(said)}
-    if said:
-        order[said[-1]], order[said[0]] = (1, 0), (0, 0)
-    return order
+    rest = sorted(said[-2:0:-1], key=lambda item: not item.binding)
+    return [*said[:1], *said[1:][-1:], *rest]
+
+
+def _stands_in(text: str, value: str) -> bool:
+    """Whether the value is there by itself, and not only inside a longer word or number."""
+    at = text.find(value)
+    for _ in range(20):
+        if at < 0:
+            break
+        if not (
+            text[at - 1 : at].isalnum() or text[at + len(value) : at + len(value) + 1].isalnum()
+        ):
+            return True
+        at = text.find(value, at + 1)
+    return False
 
 
 def _take_said(said: Sequence[Said], tokens: int, count: Count) -> dict[Said, int]:
@@ -116,25 +139,7 @@ def _take_said(said: Sequence[Said], tokens: int, count: Count) -> dict[Said, in
     return taken
 
 
-def _take_values(values: Iterator[Value], tokens: int, count: Count) -> dict[str, int]:
-    taken: dict[str, int] = {}
-    labels: set[tuple[str, ...]] = set()
-    for value in values:
-        if tokens < 4:
-            break
-        holder = value.holder.rpartition("\t")[0]
-        quoted = value.origin in (USER, ASSISTANT)
-        paths = [(value.origin,), (value.origin, holder), (value.origin, holder, value.key)]
-        new = [path for path in paths if path not in labels and path[-1]]
-        cost = sum(count(path[-1]) + 2 for path in new) + (0 if quoted else count(value.text) + 1)
-        if cost <= tokens:
-            taken[value.text] = cost
-            tokens -= cost
-            labels.update(new)
-    return taken
-
-
 def _pruned(notes: Notes, said: Collection[Said], values: Sequence[Value]) -> Notes:
-    texts = {value.text for value in values}
-    rounded = (v._replace(score=float(f"{v.score:.2g}")) for v in notes.values if v.text in texts)
-    return replace(notes, said=tuple(s for s in notes.said if s in said), values=tuple(rounded))
+    best = {value.text: value for value in values}
+    kept = (best[value.text] for value in notes.values if value.text in best)
+    return replace(notes, said=tuple(s for s in notes.said if s in said), values=tuple(kept))

@@ -1,28 +1,35 @@
 """Finds the exact values in what leaves the prompt, each with what it is."""
 
-import math
+import itertools
 import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from langgraph_ctx.compaction.json_clipping import NAME_KEYS, own_id
 from langgraph_ctx.compaction.passages import Passage
 from langgraph_ctx.history.content import parse_json
 from langgraph_ctx.history.identity import reference
 from langgraph_ctx.redaction import redact_secrets
 
-_WORD = r"[\w@/#$€£][\w@/.#:+-]{2,}"
+_WORD = r"https?://[^\s\"'<>)\]]+|[\w@/#$€£+](?:[\w@/.#-]|(?<=\d)[:+](?=\d)|\+(?=\w{1,30}@)){2,}"
 _EXACT = r"[\d_/@]|[a-z][A-Z]|\w\.[a-z]{2}"
 _PHRASE = (
     r"\b(?:[A-Z][a-z]+(?: [A-Z][a-z]+)+|[A-Za-z]+ \d{1,3}(?:st|nd|rd|th|, \d{4})?)\b(?![.:/-]\d)"
 )
-_NAMES = ("name", "title", "label")
+_QUANTITY = r"[$€£]?\d+[.,]\d+|[$€£]\d+|\d{4}-\d\d-\d\d.*"
+_PLAIN_NAME = r"[A-Za-z.:+-]+|\d{1,3}"
+_FILE = r"\.(?:[a-z]{1,2}|com|csv|docx|html|json|log|org|pdf|png|sql|toml|txt|xlsx|yaml|yml)$"
 _LONGEST_VALUE = 160
 _SCANNED_CHARACTERS = 60_000
 _DEEPEST = 8
-_CROWD = 12  # In a message with more values than this, each of them counts for less.
-_WEIGHTS = {"user": 3.0, "call": 3.0, "assistant": 2.0, "tool": 1.0}
+_CROWD = 60  # In a message with more values than this, each of them counts for less.
+_WEIGHTS = {"user": 8.0, "call": 6.0, "assistant": 1.5, "tool": 1.0}
 
 USER, ASSISTANT = "the user wrote", "you wrote"
+WITHIN = "\t"
+"""Ends the key of a value that was only a part of that key's text."""
+
+_Found = tuple[str, str, str, float]  # The text, holder, key and use of a value.
 
 
 class Value(NamedTuple):
@@ -30,44 +37,49 @@ class Value(NamedTuple):
     origin: str
     """Who wrote it, or the call that returned it."""
     holder: str
-    """The JSON object around it. A number after a tab tells apart objects of one name."""
+    """The name of the JSON object around it, a tab, and that object's id or else a number."""
     key: str
     """Its JSON key, or the words around it."""
     refs: str
     """References to the messages that all of the above come from."""
-    score: float
+    use: float
+    """Grows with each mention, most of all by the user or in a call."""
+    age: int = 0
+    """The text that has left since its last mention, in hundreds of characters."""
     shown: bool = False
 
 
 def merged(
-    known: Sequence[Value], passages: Sequence[Passage], parameters: Collection[str], half_life: int
+    known: Sequence[Value], passages: Sequence[Passage], parameters: Collection[str]
 ) -> list[Value]:
-    """Old and new values, in order of appearance, scored by their use and recency.
+    """Old and new values, in order of appearance.
 
-    A mention loses half its worth with each `half_life` characters that follow it. `parameters`
-    are the names that tools take: a value under such a key is likely to be needed.
+    `parameters` are the names that tools take: a value under such a key is likely to be needed.
     """
     age = sum(map(_length, passages))
-    fading = 0.5 ** (age / half_life)
     values = {value.text: value for value in known}
-    scores = {value.text: value.score * fading for value in known}
+    uses = {value.text: (value.use, value.age + age) for value in known}
     for passage in passages:
         age -= _length(passage)
         found: dict[str, Value] = {}
         for value in _values(passage, parameters):
             if value.text not in found or _clarity(value) > _clarity(found[value.text]):
                 found[value.text] = value
-        weight = 0.5 ** (age / half_life) / math.sqrt(max(len(found) / _CROWD, 1))
+        crowding = max(len(found) / _CROWD, 1) ** 0.5
         for text, value in found.items():
-            scores[text] = scores.get(text, 0.0) + value.score * weight
+            use = value.use / crowding
+            if text in uses:  # That a tool says it once more is little sign that it is needed.
+                less, more = sorted((use, uses[text][0]))
+                use = more + less * (0.2 if passage.role == "tool" else 1)
+            uses[text] = (round(use, 2), age)
             if text not in values or _clarity(value) > _clarity(values[text]):
                 values.pop(text, None)
                 values[text] = value
-    return [Value(*value[:5], scores[text]) for text, value in values.items()]
+    return [Value(*value[:5], *uses[text]) for text, value in values.items()]
 
 
 def _length(passage: Passage) -> int:
-    return min(len(passage.text), 4000) + 200
+    return min(len(passage.text) + sum(len(given) for _, given in passage.calls), 4000) // 100 + 1
 
 
 def _clarity(value: Value) -> int:
@@ -101,23 +113,40 @@ def _described(name: str, arguments: str) -> str:
     data = parse_json(arguments)
     given = ", ".join(map(str, data.values())) if isinstance(data, dict) else ""
     given = " ".join(given[:400].split())
-    return f"{name}({given if len(given) <= 60 else f'{given[:30]}…{given[-29:]}'})"
+    return f"{name}({given if len(given) <= 40 else f'{given[:15]}…{given[-24:]}'})"
 
 
 def _shape(word: str) -> float:
-    """Ids and paths must be copied exactly. Amounts and dates are passed on less often."""
-    return 0.4 if re.fullmatch(r"[$€£]?\d+[.,]\d+|[$€£]\d+|\d{1,3}|\d{4}-\d\d-\d\d.*", word) else 1
+    """Ids and paths must be copied exactly. Amounts and dates are passed on less often, and a
+    name made of plain words is the easiest to write anew."""
+    if re.fullmatch(_PLAIN_NAME, word):
+        return 0.5 if re.search(_FILE, word) else 0.02
+    return 0.2 if re.fullmatch(_QUANTITY, word) else 1
 
 
 def _words(text: str) -> list[str]:
     if len(text) > _SCANNED_CHARACTERS:
         text = f"{text[: _SCANNED_CHARACTERS // 2]} {text[-_SCANNED_CHARACTERS // 2 :]}"
     exact = re.compile(_EXACT).search
-    words = (word.rstrip(".:+-") for word in dict.fromkeys(re.findall(_WORD, text)))
+    found = re.findall(_WORD, text.replace("\\n", " "))
+    words = (
+        word.rstrip(".,:;+-").removeprefix("" if word[1:8].isdigit() else "+")
+        for word in dict.fromkeys(found)
+    )
     return [word for word in words if 3 <= len(word) <= _LONGEST_VALUE and exact(word)]
 
 
-def _in_output(text: str) -> Iterator[tuple[str, str, str, float]]:
+def held_by(word: str) -> set[str]:
+    """The word, and the shorter names and paths that can be read off it."""
+    cuts = [match.start() for match in re.finditer(r"[./]", word)]
+    starts, ends = (
+        [0, *cuts, *(at + 1 for at in cuts)],
+        [*cuts, *(at + 1 for at in cuts), len(word)],
+    )
+    return {word[start:end] for start in starts for end in ends if start < end}
+
+
+def _in_output(text: str) -> Iterator[_Found]:
     labelled = re.findall(r"(?m)^[-* ]{0,4}([A-Z][\w ]{1,24}): +(\S+)", text[:_SCANNED_CHARACTERS])
     keys = {value.rstrip(".,"): key for key, value in labelled}
     for word in _words(text):
@@ -128,41 +157,39 @@ def _in_dialogue(text: str) -> Iterator[tuple[str, str]]:
     for word in (*_words(text)[:200], *re.findall(_PHRASE, text[:4000])):
         at = text.find(word)
         before = text[max(at - 60, 0) : at].rpartition("\n")[2].split(" ")[-5:]
-        after = text[at + len(word) : at + len(word) + 30].partition("\n")[0].split(" ")[:2]
-        yield word, redact_secrets(" ".join(before) + word + " ".join(after)).strip()
+        after = text[at + len(word) : at + len(word) + 40].partition("\n")[0].split(" ")[:3]
+        start = re.split(r"[.!?] ", " ".join(before))[-1]
+        end = re.split(r"[.!?,;:](?: |$)", " ".join(after))[0]
+        yield word, redact_secrets(start + word + end).strip()
 
 
-def _in_json(data: Any, parameters: Collection[str]) -> Iterator[tuple[str, str, str, float]]:
-    objects = 0
+def _in_json(data: Any, parameters: Collection[str]) -> Iterator[_Found]:
+    objects = itertools.count()
 
-    def walk(item: Any, holder: str, key: str, depth: int) -> Iterator[tuple[str, str, str, float]]:
-        nonlocal objects
+    def wanted(parent: str, key: str) -> int:
+        key = key.removesuffix("s")
+        return 4 if key in parameters or f"{parent.removesuffix('s')}_{key}" in parameters else 1
+
+    def walk(item: Any, holder: str, parent: str, key: str, depth: int) -> Iterator[_Found]:
         if depth > _DEEPEST or item is None or isinstance(item, bool):
             return
         if isinstance(item, list):
             for entry in item:
-                yield from walk(entry, holder, key, depth + 1)
+                yield from walk(entry, holder, parent, key, depth + 1)
         elif isinstance(item, dict):
-            objects += 1
-            name = next((item[k] for k in _NAMES if isinstance(item.get(k), str)), "")
-            inner = f"{name[:40] or key[:40]}\t{objects}" if depth else ""
-            for field, entry in item.items():
-                keyed_by_id = len(field) >= 4 and any(map(str.isdigit, field[-3:-1]))
-                if keyed_by_id and isinstance(entry, dict) and field not in entry.values():
-                    yield field[:_LONGEST_VALUE], inner, key, 1.0
-                by_id = keyed_by_id and isinstance(entry, dict)
-                if not (depth and entry is name):
-                    yield from walk(entry, inner, key if by_id else field[:40], depth + 1)
-        else:
-            wanted = 3 if key.removesuffix("s") in parameters else 1
-            yield from ((text, holder, key, score * wanted) for text, score in _scalar(str(item)))
+            name = next((item[k] for k in NAME_KEYS if isinstance(item.get(k), str)), "")
+            inner = f"{name[:40] or key[:40]}\t{own_id(item) or next(objects)}" if depth else ""
+            for field, given in item.items():
+                entry = {} if given == "…" else given  # All that clipping has left of an object.
+                by_id = any(map(str.isdigit, field[-3:-1])) and isinstance(entry, dict)
+                if by_id and field not in entry.values():
+                    yield field[:_LONGEST_VALUE], f"{key[:40]}\tid={field[:40]}", "id", 3
+                if field != "_clipped" and not (depth and entry is name):
+                    yield from walk(entry, inner, key, key if by_id else field[:40], depth + 1)
+        elif (text := str(item)).count(" ") > 3 or "\n" in text or (len(text) > 40 and " " in text):
+            yield from ((word, holder, key + WITHIN, _shape(word)) for word in _words(text))
+        elif 0 < len(text) <= _LONGEST_VALUE:
+            shape = max([0.15, *map(_shape, _words(text))]) * (0.5 if " " in text else 1)
+            yield text, holder, key, shape * wanted(parent, key)
 
-    return walk(data, "", "", 0)
-
-
-def _scalar(text: str) -> Iterator[tuple[str, float]]:
-    words = _words(text)
-    if len(text) > 40 or text.count(" ") > 3 or "\n" in text:
-        yield from ((word, _shape(word)) for word in words)
-    elif text:
-        yield text, max(map(_shape, words)) * (0.5 if " " in text else 1) if words else 0.2
+    return walk(data, "", "", "", 0)

@@ -33,7 +33,9 @@ def without_resent(
 def without_summarized(messages: list[BaseMessage]) -> list[BaseMessage]:
     """A subgraph's eviction does not shrink its parent, which only gains the summary."""
     at = next((at for at, message in enumerate(messages) if message.id == SUMMARY_ID), 0)
-    if all(role_of(m) == "system" or kind_of(m) == "source" for m in messages[:at]):
+    ahead = [m for m in messages[:at] if role_of(m) != "system" and kind_of(m) != "source"]
+    follows = mark_of(messages[at]).get("follows") if ahead else None
+    if [reference(id_of(message)) for message in ahead] in ([], [follows]):
         return messages
     summary, rest = messages[at], [*messages[:at], *messages[at + 1 :]]
     kept = set(mark_of(summary)["kept"].split())
@@ -41,4 +43,5 @@ def without_summarized(messages: list[BaseMessage]) -> list[BaseMessage]:
     end = next(ends, 0)
     older = [m for m in rest[:end] if reference(id_of(m)) in kept or role_of(m) == "system"]
     front = next((at for at, m in enumerate(older) if role_of(m) != "system"), len(older))
+    front += bool(follows)
     return [*older[:front], summary, *older[front:], *rest[end:]]
