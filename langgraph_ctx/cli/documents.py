@@ -38,10 +38,12 @@ def documents(path: str, name: str) -> Iterator[tuple[int, Any]]:
         yield line, value
 
 
-def require_shallow(value: object) -> None:
-    """Checkpoint serializers give up at a depth that the JSON parser still accepts."""
+def require_storable(value: object) -> None:
+    """Checkpoint serializers give up at depths and numbers that the JSON parser accepts."""
     level = [value]
     for _ in range(MAX_DEPTH + 1):
+        if any(isinstance(each, int) and not -(2**63) <= each < 2**64 for each in level):
+            raise ValueError("it holds a number of more than 64 bits, which LangGraph cannot store")
         holders = [each for each in level if isinstance(each, dict | list)]
         if not holders:
             return

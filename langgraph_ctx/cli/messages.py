@@ -6,8 +6,8 @@ from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages,
 from langchain_core.output_parsers.openai_tools import make_invalid_tool_call
 from pydantic import ValidationError
 
-from langgraph_ctx.cli.documents import require_shallow
-from langgraph_ctx.history.content import calls_of, parse_json
+from langgraph_ctx.cli.documents import require_storable
+from langgraph_ctx.history.content import blocks_of, calls_of, parse_json
 from langgraph_ctx.history.marks import KEY
 
 _ROLES = ("system", "developer", "user", "human", "assistant", "ai", "tool", "function")
@@ -24,9 +24,11 @@ def message_from(value: object) -> BaseMessage:
     """Raises `ValueError`, with the cause."""
     if not isinstance(value, dict):
         raise ValueError('a message is an object such as {"role": "user", "content": "Hello"}')
-    require_shallow(value)
+    require_storable(value)
     try:
         message = _converted(value)
+        for call in calls_of(message):
+            require_storable(call["args"])
     except ValidationError as error:
         fault = error.errors()[0]
         field = fault["loc"][0] if fault["loc"] else "message"
@@ -35,8 +37,10 @@ def message_from(value: object) -> BaseMessage:
         raise ValueError(f'"{error.args[0]}" is missing') from error
     except (TypeError, AttributeError) as error:
         raise ValueError(f"a field has the wrong shape: {error}") from error
-    for call in calls_of(message):
-        require_shallow(call["args"])
+    for block in blocks_of(message):
+        kind = block.get("type", "")
+        if not isinstance(kind, str) or (kind == "text" and not isinstance(block.get("text"), str)):
+            raise ValueError('the "type" or the "text" of a content block is not a string')
     if KEY in message.response_metadata:
         raise ValueError("it comes from a compacted prompt. Replay the thread's transcript instead")
     message.additional_kwargs.pop("lc_source", None)  # A recorded summary is just a message here.
@@ -64,9 +68,15 @@ def _converted(value: dict[str, Any]) -> BaseMessage:
     return _from_openai({key: field for key, field in value.items() if field is not None}, role)
 
 
+def _is_call(value: object) -> bool:
+    return isinstance(value, dict) and isinstance(value.get("function", value.get("args")), dict)
+
+
 def _from_openai(value: dict[str, Any], role: str) -> BaseMessage:
-    calls, broken = [], []
-    for call in value.pop("tool_calls", ()):
+    calls, broken, listed = [], [], value.pop("tool_calls", [])
+    if not isinstance(listed, list) or not all(map(_is_call, listed)):
+        raise ValueError('"tool_calls" must be a list of objects, each with a "function"')
+    for call in listed:
         if "function" in call:
             function = call["function"]
             args = function.get("arguments") or {}

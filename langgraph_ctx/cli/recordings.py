@@ -8,11 +8,11 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 
-from langgraph_ctx.cli.documents import documents, require_shallow
+from langgraph_ctx.cli.documents import documents, require_storable
 from langgraph_ctx.cli.messages import is_message, message_from
 from langgraph_ctx.cli.problems import Problem, first_line
 from langgraph_ctx.history.identity import identified
-from langgraph_ctx.tokens.tools import tool_schemas
+from langgraph_ctx.tokens.tools import is_function, tool_schemas
 
 DEFAULT_MODEL = "gpt-4.1"
 
@@ -86,11 +86,16 @@ def _conversations(value: object, place: str) -> list[tuple[str, object]]:
 def _tools(value: object) -> list[dict[str, Any]]:
     if not isinstance(value, list) or not all(isinstance(tool, dict) for tool in value):
         raise ValueError("expected a list of tool schemas")
-    require_shallow(value)
+    require_storable(value)
     try:
-        return tool_schemas(value)
+        schemas = tool_schemas(value)
     except (TypeError, KeyError, AttributeError) as error:
-        raise ValueError(f"a schema has the wrong shape: {error!r}") from error
+        raise ValueError('a schema\'s "function" must be an object with a "name"') from error
+    for function in (schema["function"] for schema in schemas if is_function(schema)):
+        shape = function.get("parameters") or {}
+        if not isinstance(shape, dict) or not isinstance(shape.get("properties") or {}, dict):
+            raise ValueError(f"the parameters of {function.get('name')!r} are not a JSON Schema")
+    return schemas
 
 
 def _label(value: object) -> str:
