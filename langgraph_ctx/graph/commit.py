@@ -8,7 +8,7 @@ from langgraph.types import Overwrite
 
 from langgraph_ctx.compaction.memo import Memo
 from langgraph_ctx.graph.runtime import Run
-from langgraph_ctx.history.marks import annotated, kind_of
+from langgraph_ctx.history.marks import altered, annotated, kind_of, mark_of
 from langgraph_ctx.steps import Steps
 
 
@@ -32,6 +32,10 @@ def commit(
         after = [
             annotated(m, stash=name) if kind_of(m) and old.get(m.id) != m else m for m in after
         ]
+        if run.nested and after and not any(mark_of(m).get("stash") == name for m in after):
+            # The parent may lack the memo, so a message has to carry the name.
+            last = after[-1] if kind_of(after[-1]) else altered(after[-1], "repaired")
+            after[-1] = annotated(last, stash=name)
         memo = replace(memo, stash=name)
     # Unlike message objects, an Overwrite does not show in stream_mode="messages".
     return (Overwrite(list(after)) if run.has_reducer(key) else list(after)), replace(

@@ -19,6 +19,7 @@ from langgraph_ctx.history.identity import digest
 from langgraph_ctx.history.marks import mark_of
 from langgraph_ctx.lru import Lru
 from langgraph_ctx.steps import Steps, call
+from langgraph_ctx.transcript import audit
 from langgraph_ctx.transcript.chain import Chain
 from langgraph_ctx.transcript.filtering import filtered
 from langgraph_ctx.transcript.index import Index, version_of
@@ -37,9 +38,13 @@ from langgraph_ctx.transcript.window import Window
 logger = logging.getLogger("langgraph_ctx")
 
 GAP = (
-    "Other code evicted messages of thread %r where no checkpoint saw them, so its transcript is "
+    "Other code evicted messages of thread %r where no checkpoint saw it, so its transcript may be "
     'incomplete. That happens under durability="exit", or when a thread was pruned before it was '
     'wrapped. Use durability="async" or "sync".'
+)
+_CUT_OFF = (
+    "The checkpoints of thread %r start at step %d. Any message that was evicted before that step, "
+    "and without TranscriptSaver, is missing from its transcript."
 )
 
 
@@ -56,6 +61,9 @@ class Archive:
 
     def shown(self, messages: Iterable[BaseMessage]) -> list[BaseMessage]:
         return [filtered(m, self.redact) for m in messages] if self.redact else list(messages)
+
+    def shown_notes(self, notes: list[audit.Note]) -> list[audit.Note]:
+        return [n | {"text": self.redact(n["text"])} for n in notes] if self.redact else notes
 
     def stash(self, thread_id: str, window: list[BaseMessage], previous: str | None) -> Steps[str]:
         """Stores a window that no checkpoint will hold. The next one that is stored names it."""
@@ -80,6 +88,8 @@ class Archive:
             position = Position(found.config)
             if step > -1:  # The history was cut off, and with it any pointer.
                 position.pointer = yield from self._orphaned(found)
+            if step > 0 and write:
+                logger.warning(_CUT_OFF, thread_of(found.config), step)
         for config in reversed(unadopted):
             each = (
                 found if config is found.config else (yield call(self.saver, "get_tuple", config))
@@ -99,30 +109,49 @@ class Archive:
         """Gives `now` its pointer. Without `write`, its windows carry what the chain lacks."""
         now.pointer = before.pointer
         for key in dict.fromkeys([self.messages_key, *now.memos]):
-            if key not in now.values:  # A DeltaChannel's writes stay until its next snapshot.
-                if not write and (carried := before.windows.get(key) or before.carried.get(key)):
-                    now.carried[key] = carried
-                continue
-            old = yield from self.window(before, key)
-            new = now.windows[key] = yield from self._stored(now, key, old)
-            stashed, whole = yield from self._stashed(now, new, old)
-            known = dict(old.originals) if write else old.originals
-            summaries = _new_summaries([old, *stashed, new])
-            if not whole or (now.step - before.step > 1 and not stashed and _overran(old, new)):
-                logger.warning(GAP, thread_of(now.config))
-                now.pointer = replace(now.pointer, gap=True)
-            for window in stashed:
-                known.update(window.originals)
+            left: list[BaseMessage] = []
+            notes: list[audit.Note] = []
+            if key in now.values:
+                left, notes = yield from self._departed(before, now, key, write)
+            elif not write and (carried := before.windows.get(key) or before.carried.get(key)):
+                now.carried[key] = carried  # A DeltaChannel's writes stay until its next snapshot.
             if not write:
-                known.update(new.originals)
-                new.originals = known
-            elif summaries or not known.keys() <= new.originals.keys():
-                messages = self.shown(new.originals.get(name, m) for name, m in known.items())
-                label = _label(now.config, key)
-                head = yield from self.chain(now, key).extended(messages, summaries, now.ts, label)
-                if head:
+                continue
+            viewed = audit.new_in_view(before.view(key), now.view(key))
+            notes = notes + [n for n in viewed if all(n["text"] != m["text"] for m in notes)]
+            if left or notes:
+                notes = self.shown_notes(notes)
+                chain, label = self.chain(now, key), _label(now.config, key)
+                if head := (yield from chain.extended(self.shown(left), notes, now.ts, label)):
                     now.pointer = replace(now.pointer, heads={**now.pointer.heads, key: head})
         return now
+
+    def _departed(
+        self, before: Position, now: Position, key: str, write: bool
+    ) -> Steps[tuple[list[BaseMessage], list[audit.Note]]]:
+        """All earlier originals if any has left the window, and the new summaries."""
+        old = yield from self.window(before, key)
+        new = now.windows[key] = yield from self._stored(now, key, old)
+        stashed, whole = yield from self._stashed(now, new, old)
+        whole = whole and not before.pointer.gap
+        if not whole or (now.step - before.step > 1 and not stashed and _overran(old, new)):
+            if write and not now.pointer.gap:
+                logger.warning(GAP, thread_of(now.config))
+            now.pointer = replace(now.pointer, gap=True)
+        known = dict(old.originals) if write else old.originals
+        for window in stashed:
+            known.update(window.originals)
+        notes = old.notes
+        if summaries := [w.summary for w in (*stashed, new) if w.summary is not old.summary]:
+            noted = [old.summary, audit.summary_in(before.view(key))]
+            notes = notes + audit.new_summaries(noted, summaries)
+        if not write:
+            known.update(new.originals)
+            new.originals, new.notes = known, notes
+            return [], []
+        if known.keys() <= new.originals.keys():
+            return [], notes
+        return [new.originals.get(name, message) for name, message in known.items()], notes
 
     def window(self, position: Position, key: str) -> Steps[Window]:
         if key not in position.windows:
@@ -134,7 +163,9 @@ class Archive:
 
     def _stored(self, position: Position, key: str, parent: Window) -> Steps[Window]:
         value = position.values.get(key)
-        if isinstance(value, _TranscriptWrite):
+        if isinstance(value, _TranscriptWrite) and value.base > len(parent.messages):
+            value = _TranscriptRef(value.transcript_id, value.head)  # It has been stored since.
+        elif isinstance(value, _TranscriptWrite):
             value = [*parent.messages[: value.base], *(entry.value for entry in value.entries)]
         return Window.of((yield from self.plain(position.config, value)), position.stash(key))
 
@@ -148,16 +179,21 @@ class Archive:
     def _replayed(self, position: Position, key: str) -> Steps[Window]:
         ask = call(self.saver, "get_delta_channel_history", config=position.config, channels=[key])
         history = (yield ask)[key]
-        seed = Window.of((yield from self.plain(position.config, history.get("seed"))))
-        if stash := position.stash(key):  # Only a snapshot can have changed it.
-            seed.stashes.add(stash)
-        window = seed.replay(value for _, _, value in history["writes"])
-        stashed, _ = yield from self._stashed(position, window, seed)
-        carried = position.carried.get(key, seed)
-        for earlier in (seed, *stashed, window):
-            carried.originals.update(earlier.originals)
-        window.originals = carried.originals
-        window.stashes |= seed.stashes
+        window = Window.of((yield from self.plain(position.config, history.get("seed"))))
+        if carried := position.carried.get(key):
+            carried.originals.update(window.originals)
+            window.originals, window.notes = carried.originals, carried.notes
+        parts = window.replay(value for _, _, value in history["writes"])
+        if stash := position.stash(key):  # It came with the snapshot, unless a write names it.
+            window.stashes |= {stash}.difference(*(part.stashes for part in parts))
+        for part in parts:
+            stashed, whole = yield from self._stashed(position, part, window)
+            position.pointer = replace(position.pointer, gap=position.pointer.gap or not whole)
+            for each in (*stashed, part):
+                window.originals.update(each.originals)
+                window.notes += audit.new_summaries([window.summary], [each.summary])
+                window.summary = each.summary or window.summary
+                window.stashes |= each.stashes
         return window
 
     def _stashed(self, at: Position, new: Window, old: Window) -> Steps[tuple[list[Window], bool]]:
@@ -186,7 +222,8 @@ class Archive:
         memos = Position.at(found.config, found.checkpoint, found.metadata).memos
         for key in dict.fromkeys([self.messages_key, *memos]):
             where = {"chain": _label(found.config, key)}
-            if ranks := (yield listed(self.saver, thread_of(found.config), rank, filter=where)):
+            ranks = yield from listed(self.saver, thread_of(found.config), rank, filter=where)
+            if ranks:
                 heads[key] = max(ranks)[2].removeprefix(PREFIX)
         return Pointer(heads, epoch=found.checkpoint["id"] if heads else "")
 
@@ -199,17 +236,3 @@ def _overran(old: Window, new: Window) -> bool:
     """Whether an eviction reached past all that the last checkpoint held."""
     last = next(reversed(old.originals), None)
     return last not in new.originals if last else new.summary is not None
-
-
-def _new_summaries(windows: list[Window]) -> list[dict[str, Any]]:
-    summaries, last = [], windows[0].summary
-    for summary in (window.summary for window in windows[1:]):
-        if summary is not None and summary is not last and (mark := mark_of(summary)):
-            before = mark_of(last) if last else {}
-            if [before.get(k) for k in ("version", "kept")] != [mark["version"], mark["kept"]]:
-                text = str(summary.text)
-                summaries.append(
-                    {"version": mark["version"], "text": text, "covers": mark["covers"]}
-                )
-        last = summary or last
-    return summaries

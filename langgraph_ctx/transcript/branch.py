@@ -7,19 +7,9 @@ from langchain_core.messages import BaseMessage
 
 from langgraph_ctx.history.identity import id_of, reference
 from langgraph_ctx.steps import Steps
+from langgraph_ctx.transcript.audit import Compaction, Note, trail
 from langgraph_ctx.transcript.chain import Chain
 from langgraph_ctx.transcript.index import ERASED, Index
-
-
-@dataclass(frozen=True)
-class Compaction:
-    """One entry of a thread's audit trail."""
-
-    version: int
-    summary: str
-    """The summary as the model saw it."""
-    messages: tuple[BaseMessage, ...]
-    """The originals that left the prompt at this compaction."""
 
 
 @dataclass(frozen=True)
@@ -80,18 +70,8 @@ class Branch:
                     return message  # type: ignore[no-any-return]
         return None
 
-    def compactions(self) -> Steps[list[Compaction]]:
-        messages = yield from self.page()
-        order = {message.id: at for at, message in enumerate(messages)}
-        covered: set[int] = set()
-        result = []
+    def compactions(self, unarchived: list[Note]) -> Steps[list[Compaction]]:
+        notes = []
         for entry in self.index.entries:
-            for summary in (yield from self.chain.records.read(entry.name))["summaries"]:
-                runs = [
-                    (order[a], order[b]) for a, b in summary["covers"] if {a, b} <= order.keys()
-                ]
-                span = {at for run in runs for at in range(min(run), max(run) + 1)} - covered
-                covered |= span
-                left = tuple(messages[at] for at in sorted(span))
-                result.append(Compaction(summary["version"], summary["text"], left))
-        return result
+            notes += (yield from self.chain.records.read(entry.name))["summaries"]
+        return trail(notes + unarchived, (yield from self.page()))

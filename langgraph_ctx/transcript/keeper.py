@@ -20,7 +20,8 @@ from langgraph_ctx.lru import Lru
 from langgraph_ctx.steps import Call, Steps, call
 from langgraph_ctx.transcript import rewrite, upkeep
 from langgraph_ctx.transcript.archive import GAP, Archive
-from langgraph_ctx.transcript.branch import Branch, Compaction
+from langgraph_ctx.transcript.audit import Compaction
+from langgraph_ctx.transcript.branch import Branch
 from langgraph_ctx.transcript.position import Pointer, Position
 from langgraph_ctx.transcript.records import address, namespace_of, thread_of
 from langgraph_ctx.transcript.search import Hit, TextIndex, search
@@ -37,6 +38,7 @@ class Keeper:
     positions: Lru[Position] = field(default_factory=lambda: Lru(64 << 20))
     """The checkpoints that a run may build on next. A miss costs one read."""
     text_indexes: Lru[TextIndex] = field(default_factory=lambda: Lru(256 << 20))
+    rewrites: dict[str, object] = field(default_factory=dict)
     said: set[str] = field(default_factory=set)
 
     def load(self, config: RunnableConfig) -> Steps[CheckpointTuple | None]:
@@ -93,16 +95,25 @@ class Keeper:
         if strategy not in ("keep_latest", "delete"):
             raise ValueError(f'strategy must be "keep_latest" or "delete", not {strategy!r}.')
         for name in map(str, thread_ids):
-            yield from (
-                self.delete(name) if strategy == "delete" else upkeep.prune(self.archive, name)
-            )
+            if strategy == "delete":
+                yield from self.delete(name)
+            else:
+                yield from self._alone(name, upkeep.prune(self.archive, name))
 
-    def erasing(self, work: Steps[None]) -> Steps[None]:
+    def erasing(self, thread_id: str, work: Steps[None]) -> Steps[None]:
         try:
-            yield from work
+            yield from self._alone(thread_id, work)
         finally:
             self.text_indexes.clear()
             self.positions.clear()
+
+    def _alone(self, thread_id: str, work: Steps[None]) -> Steps[None]:
+        if self.rewrites.setdefault(thread_id, work) is not work:
+            raise TranscriptError(rewrite.BUSY % thread_id)
+        try:
+            yield from work
+        finally:
+            del self.rewrites[thread_id]
 
     def transcript(
         self, config: RunnableConfig, limit: int | None, before: str | BaseMessage | None
@@ -120,12 +131,16 @@ class Keeper:
         )
 
     def compactions(self, config: RunnableConfig) -> Steps[list[Compaction]]:
-        return (yield from (yield from self._branch(config)).compactions())
+        position, key = yield from self._position(config)
+        branch = yield from self._open(position, key)
+        return (
+            yield from branch.compactions(self.archive.shown_notes(position.windows[key].notes))
+        )
 
     def prompt(self, config: RunnableConfig) -> Steps[list[BaseMessage]]:
         position, key = yield from self._position(config)
         window = yield from self.archive.window(position, key)
-        return applied(window.messages, position.memos.get(key, {}).get("view"))
+        return applied(window.messages, position.view(key))
 
     def live(
         self, saved: RunnableConfig, *, wait: bool, key: str, values: dict[str, Any]
@@ -170,9 +185,10 @@ class Keeper:
 
     def _branch(self, config: RunnableConfig) -> Steps[Branch]:
         position, key = yield from self._position(config)
+        branch = yield from self._open(position, key)
         if position.pointer.gap:
             warnings.warn(GAP % thread_of(config), ContextWarning, stacklevel=2)
-        return (yield from self._open(position, key))
+        return branch
 
     def _open(self, position: Position, key: str) -> Steps[Branch]:
         window = yield from self.archive.window(position, key)

@@ -76,6 +76,10 @@ class Position:
         name: str | None = self.memos.get(key, {}).get("stash")
         return name
 
+    def view(self, key: str) -> dict[str, Any] | None:
+        view: dict[str, Any] | None = self.memos.get(key, {}).get("view")
+        return view
+
     def weight(self) -> int:
         """Roughly, in bytes."""
         total = 2000

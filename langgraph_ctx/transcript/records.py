@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import xxhash
+from langchain_core.messages import convert_to_messages
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, Checkpoint, CheckpointTuple
 
@@ -20,7 +21,11 @@ Saver = BaseCheckpointSaver[Any]
 
 PREFIX = KEY + ":"
 CHANNEL = "record"
+_MESSAGES = ("messages", "edits")
 _CHECKPOINT_FORMAT = 4
+_PAGED = frozenset({"PostgresSaver", "AsyncPostgresSaver"})
+"""These fetch a whole listing at once. Others stream it, and not all can page across namespaces."""
+_PAGE = 100
 
 
 def address(thread_id: str, ns: str = "", checkpoint_id: str | None = None) -> RunnableConfig:
@@ -39,20 +44,35 @@ def namespace_of(config: RunnableConfig) -> str:
     return config["configurable"].get("checkpoint_ns") or ""
 
 
+def parent_of(found: CheckpointTuple) -> str | None:
+    return (found.parent_config or {}).get("configurable", {}).get("checkpoint_id")
+
+
 def is_record(found: CheckpointTuple) -> bool:
     return namespace_of(found.config).startswith(PREFIX)
 
 
 def listed(
     saver: Saver, thread_id: str, take: Callable[[CheckpointTuple], T], **options: Any
-) -> Call:
+) -> Steps[list[T]]:
     """A part of each checkpoint. Some savers hold their lock until the listing has ended."""
     config: RunnableConfig = {"configurable": {"thread_id": thread_id}}
+    if not _PAGED.isdisjoint(kind.__name__ for kind in type(saver).__mro__):
+        options["limit"] = _PAGE
 
-    async def collect() -> list[T]:
-        return [take(found) async for found in saver.alist(config, **options)]
+    def collect() -> list[tuple[str, T]]:
+        return [(found.checkpoint["id"], take(found)) for found in saver.list(config, **options)]
 
-    return Call(lambda: [take(found) for found in saver.list(config, **options)], collect)
+    async def acollect() -> list[tuple[str, T]]:
+        return [(f.checkpoint["id"], take(f)) async for f in saver.alist(config, **options)]
+
+    parts: list[T] = []
+    while True:
+        page = yield Call(collect, acollect)
+        parts += (part for _, part in page)
+        if len(page) != options.get("limit"):
+            return parts
+        options["before"] = address(thread_id, "", page[-1][0])
 
 
 def sealed(record: dict[str, Any]) -> dict[str, Any]:
@@ -96,19 +116,29 @@ class Records:
         title = self._title(namespace_of(found.config).removeprefix(PREFIX))
         record: Any = found.checkpoint.get("channel_values", {}).get(CHANNEL)
         check_format(record, title)
-        if record.get("check") != _checksum(record):
-            raise TranscriptError(f"{title} is damaged: its messages fail their checksum.")
-        return dict(record)
+        try:
+            # A strict serializer gives a dict for a message class that it was not told of.
+            lists = {k: convert_to_messages(record[k]) for k in _MESSAGES if k in record}
+            intact = record.get("check") == _checksum(record | lists)
+        except (ValueError, TypeError, LookupError, AttributeError, NotImplementedError):
+            intact = False
+        if not intact:
+            raise TranscriptError(f"{title} is damaged: it fails its checksum.")
+        return dict(record | lists)
 
     def _title(self, name: str) -> str:
         return f"Transcript record {PREFIX}{name} of thread {self.thread_id!r}"
 
 
 def _checksum(record: dict[str, Any]) -> str:
-    """Of ids and plain text only: serializers are free to normalize the rest, and surrogates."""
-    parts = []
-    for message in (*record.get("messages", ()), *record.get("edits", ())):
-        content = getattr(message, "content", None)
-        parts += [str(getattr(message, "id", None)), content if isinstance(content, str) else ""]
+    """Of links, ids and plain text: serializers are free to normalize the rest, and surrogates."""
+    parts = [record.get("skip") or "", record.get("previous") or ""]
+    parts += (f"{e[0]} {e[1].hex()} {e[2].hex()} {e[3]}" for e in record.get("index", ()))
+    parts += (note["text"] for note in record.get("summaries", ()))
+    for message in (message for key in _MESSAGES for message in record.get(key, ())):
+        content = message.content
+        blocks = [content] if isinstance(content, str) else content
+        texts = (block.get("text") if isinstance(block, dict) else block for block in blocks)
+        parts += [str(message.id), *(text for text in texts if isinstance(text, str))]
     text = "\0".join(parts).replace("?", "").replace("\ufffd", "")
     return xxhash.xxh3_64_hexdigest(text.encode(errors="ignore"))

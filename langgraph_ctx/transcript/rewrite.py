@@ -27,11 +27,14 @@ from langgraph_ctx.transcript.records import (
     is_record,
     listed,
     namespace_of,
+    parent_of,
 )
+from langgraph_ctx.transcript.strictness import exactly
 
 STAGING = ":langgraph_ctx:staging"
 REWRITTEN = KEY + "_rewritten"
 _COMMIT = "0" * 16
+BUSY = "Another forget, prune or expire is rewriting thread %r. Try again when it has ended."
 
 Change = Callable[[CheckpointTuple], CheckpointTuple]
 
@@ -41,22 +44,35 @@ class Row(NamedTuple):
     id: str
     ns: str
     is_record: bool
+    parent: str | None
+    root: str | None
+    """The checkpoint of the outermost graph from which this subgraph was called."""
+    writes: int
+    epoch: object
+
+    @classmethod
+    def of(cls, found: CheckpointTuple) -> "Row":
+        return cls(
+            found.checkpoint["ts"],
+            found.checkpoint["id"],
+            namespace_of(found.config),
+            is_record(found),
+            parent_of(found),
+            (found.metadata.get("parents") or {}).get(""),
+            len(found.pending_writes or ()),
+            found.metadata.get(REWRITTEN),
+        )
 
 
 def catalog(saver: Saver, thread_id: str) -> Steps[list[Row]]:
     """Records first, then checkpoints from old to new."""
-
-    def row(found: CheckpointTuple) -> Row:
-        checkpoint = found.checkpoint
-        return Row(checkpoint["ts"], checkpoint["id"], namespace_of(found.config), is_record(found))
-
-    rows: list[Row] = yield listed(saver, thread_id, row)
+    rows = yield from listed(saver, thread_id, Row.of)
     return sorted(rows, key=lambda row: (not row.is_record, row.id))
 
 
 def fetch(archive: Archive, thread_id: str, row: Row) -> Steps[CheckpointTuple]:
     found: CheckpointTuple | None
-    found = yield call(archive.saver, "get_tuple", address(thread_id, row.ns, row.id))
+    found = yield exactly(call(archive.saver, "get_tuple", address(thread_id, row.ns, row.id)))
     if found is None:
         raise TranscriptError(f"Checkpoint {row.id} of thread {thread_id!r} was deleted meanwhile.")
     values = dict(found.checkpoint["channel_values"])
@@ -82,10 +98,7 @@ def copy(
         found = yield from fetch(archive, source, row)
         if change:
             found = change(found)
-        parent = (
-            found.parent_config["configurable"]["checkpoint_id"] if found.parent_config else None
-        )
-        checkpoint, where = found.checkpoint, address(target, row.ns, parent)
+        checkpoint, where = found.checkpoint, address(target, row.ns, row.parent)
         versions = checkpoint["channel_versions"]
         yield call(archive.saver, "put", where, checkpoint, found.metadata, versions)
         tasks = groupby(found.pending_writes or (), lambda write: write[0])
@@ -101,7 +114,7 @@ def copy(
 
 
 def rewrite(
-    archive: Archive, thread_id: str, seen: list[Row], kept: Iterable[Row], change: Change
+    archive: Archive, thread_id: str, seen: list[Row], kept: list[Row], change: Change
 ) -> Steps[None]:
     """Replaces the thread, whose catalog was `seen`, by its `kept` rows, each one changed."""
     saver, staging, epoch = archive.saver, thread_id + STAGING, uuid.uuid4().hex[:16]
@@ -114,28 +127,45 @@ def rewrite(
         entries = {KEY: replace(pointer, epoch=epoch).dump()} if pointer else {}
         return with_metadata(found, {**entries, REWRITTEN: epoch})
 
-    yield from copy(archive, thread_id, staging, kept, staged)
-    latest = yield call(saver, "get_tuple", address(thread_id))
-    if latest and latest.checkpoint["id"] not in {row.id for row in seen}:
+    try:
         yield call(saver, "delete_thread", staging)
-        raise TranscriptError(
-            f"Thread {thread_id!r} has an active run. Nothing changed: try again."
-        )
-    yield from Records(saver, staging).write(
-        _COMMIT, {"epoch": epoch}, datetime.now(UTC).isoformat()
-    )
-    yield from _swap(archive, thread_id)
+    except NotImplementedError as error:
+        raise NotImplementedError(
+            f"{type(saver).__name__} cannot delete a thread, so it cannot rewrite one. "
+            "Nothing changed."
+        ) from error
+    yield from copy(archive, thread_id, staging, kept, staged)
+    rows = yield from catalog(saver, staging)
+    if [r.id for r in rows if r.is_record or r.epoch == epoch] != [row.id for row in kept]:
+        raise TranscriptError(BUSY % thread_id)
+    head = [row for row in seen if not row.ns][-1:]
+    if (yield from catalog(saver, thread_id)) == seen:
+        anchor = (head or seen)[-1]
+        commit = {"epoch": epoch, "anchor": [anchor.ns, anchor.id]}
+        yield from Records(saver, staging).write(_COMMIT, commit, datetime.now(UTC).isoformat())
+        # Once more, and last: no saver can check and delete in one step.
+        latest = yield call(saver, "get_tuple", address(thread_id))
+        if head == ([Row.of(latest)] if latest else []):
+            yield call(saver, "delete_thread", thread_id)
+            yield from _restore(archive, thread_id, rows)
+            return
+    yield call(saver, "delete_thread", staging)
+    raise TranscriptError(f"Thread {thread_id!r} has an active run. Nothing changed: try again.")
 
 
 def finish(archive: Archive, thread_id: str) -> Steps[None]:
     """Completes a rewrite that was cut off after it had deleted the thread, or else discards it."""
     saver, staging = archive.saver, thread_id + STAGING
-    commit = yield from Records(saver, staging).find(_COMMIT)
-    latest = yield call(saver, "get_tuple", address(thread_id))
-    if commit and (latest is None or latest.metadata.get(REWRITTEN) == commit["epoch"]):
-        yield from _swap(archive, thread_id)
-    else:
-        yield call(saver, "delete_thread", staging)
+    if not (rows := (yield from catalog(saver, staging))):
+        return
+    if commit := (yield from Records(saver, staging).find(_COMMIT)):
+        anchor = yield call(saver, "get_tuple", address(thread_id, *commit["anchor"]))
+        if anchor is None or anchor.metadata.get(REWRITTEN) == commit["epoch"]:
+            if not (yield from catalog(saver, thread_id)):  # The deletion may be half done.
+                yield call(saver, "delete_thread", thread_id)
+            yield from _restore(archive, thread_id, [r for r in rows if r.ns != PREFIX + _COMMIT])
+            return
+    yield call(saver, "delete_thread", staging)
 
 
 def guard(saver: Saver, thread_id: str, found: CheckpointTuple | None) -> Steps[None]:
@@ -149,11 +179,6 @@ def guard(saver: Saver, thread_id: str, found: CheckpointTuple | None) -> Steps[
             )
 
 
-def _swap(archive: Archive, thread_id: str) -> Steps[None]:
-    staging = thread_id + STAGING
-    rows = [
-        row for row in (yield from catalog(archive.saver, staging)) if row.ns != PREFIX + _COMMIT
-    ]
-    yield call(archive.saver, "delete_thread", thread_id)
-    yield from copy(archive, staging, thread_id, rows)
-    yield call(archive.saver, "delete_thread", staging)
+def _restore(archive: Archive, thread_id: str, rows: list[Row]) -> Steps[None]:
+    yield from copy(archive, thread_id + STAGING, thread_id, rows)
+    yield call(archive.saver, "delete_thread", thread_id + STAGING)

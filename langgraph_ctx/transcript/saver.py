@@ -21,7 +21,7 @@ from langgraph.store.base import BaseStore
 from langgraph_ctx.steps import Steps, arun, run
 from langgraph_ctx.transcript import upkeep
 from langgraph_ctx.transcript.archive import Archive
-from langgraph_ctx.transcript.branch import Compaction
+from langgraph_ctx.transcript.audit import Compaction
 from langgraph_ctx.transcript.forwarding import ForwardingSaver, ForwardsRunDeletion
 from langgraph_ctx.transcript.keeper import Keeper
 from langgraph_ctx.transcript.listing import Listing
@@ -210,16 +210,16 @@ class TranscriptSaver(ForwardingSaver):
         names = builtins.list(message_ids)
         if isinstance(message_ids, str) or not all(isinstance(name, str) for name in names):
             raise TypeError("message_ids is a list of ids: write [message.id, ...].")
-        keeper = self._keeper
-        return keeper.erasing(upkeep.forget(keeper.archive, self._store, thread_of(config), names))
+        keeper, name = self._keeper, thread_of(config)
+        return keeper.erasing(name, upkeep.forget(keeper.archive, self._store, name, names))
 
     def _expire(self, config: RunnableConfig, older_than: timedelta) -> Steps[None]:
         if not isinstance(older_than, timedelta) or older_than < timedelta():
             raise ValueError(
                 f"older_than is an age, such as timedelta(days=90), not {older_than!r}."
             )
-        keeper = self._keeper
-        return keeper.erasing(upkeep.expire(keeper.archive, thread_of(config), older_than))
+        keeper, name = self._keeper, thread_of(config)
+        return keeper.erasing(name, upkeep.expire(keeper.archive, name, older_than))
 
 
 class _RunDeletingSaver(TranscriptSaver, ForwardsRunDeletion):

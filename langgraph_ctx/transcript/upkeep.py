@@ -8,11 +8,11 @@ from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.store.base import BaseStore
 
 from langgraph_ctx.history.identity import id_of
-from langgraph_ctx.history.marks import KEY
+from langgraph_ctx.history.marks import KEY, MADE, kind_of
 from langgraph_ctx.sources.memory import forget_facts
 from langgraph_ctx.steps import Steps, call
 from langgraph_ctx.transcript.archive import Archive
-from langgraph_ctx.transcript.eraser import Eraser, ids_in
+from langgraph_ctx.transcript.eraser import Eraser
 from langgraph_ctx.transcript.position import Pointer, Position
 from langgraph_ctx.transcript.records import CHANNEL, Records, address, is_record
 from langgraph_ctx.transcript.rewrite import (
@@ -25,6 +25,7 @@ from langgraph_ctx.transcript.rewrite import (
     with_metadata,
     with_values,
 )
+from langgraph_ctx.transcript.traces import Traces, ids_in
 
 
 def forget(
@@ -32,13 +33,13 @@ def forget(
 ) -> Steps[None]:
     yield from finish(archive, thread_id)
     rows = yield from catalog(archive.saver, thread_id)
-    eraser, promoted = Eraser(message_ids), False
+    traces, promoted = Traces(frozenset(message_ids)), False
     for row in sorted(rows, key=lambda row: (row.ts, not row.is_record)):
         found = yield from _checked(archive, thread_id, row)
-        eraser.study(found)
+        traces.study(found)
         memos = Position.at(found.config, found.checkpoint, found.metadata).memos
         promoted = promoted or any(memo.get("promoted") for memo in memos.values())
-    if not eraser.met:
+    if not traces.met:
         return
     if store is not None:
         yield from forget_facts(store, thread_id, message_ids)
@@ -47,7 +48,7 @@ def forget(
             f"Thread {thread_id!r} has facts in long-term memory, and forget must reach them. "
             "Pass the graph's store as TranscriptSaver(inner, store=store). Nothing was erased."
         )
-    eraser.order = yield from _archived_order(archive, thread_id)
+    eraser = Eraser(traces, (yield from _order(archive, thread_id)))
     yield from rewrite(archive, thread_id, rows, rows, eraser)
 
 
@@ -61,7 +62,7 @@ def prune(archive: Archive, thread_id: str) -> Steps[None]:
         except NotImplementedError:
             pass
     rows = yield from catalog(archive.saver, thread_id)
-    needed, adopt, rows = yield from _needed(archive, thread_id, rows, _latest(rows))
+    needed, adopt, rows = yield from _needed(archive, thread_id, rows, _live(rows))
     kept = [row for row in rows if row.is_record or row in needed]
     if len(kept) < len(rows):
         yield from rewrite(archive, thread_id, rows, kept, adopt)
@@ -77,34 +78,51 @@ def expire(archive: Archive, thread_id: str, older_than: timedelta) -> Steps[Non
     rows = yield from catalog(archive.saver, thread_id)
     if not any(map(is_old, rows)):
         return
-    live = {row for row in _latest(rows) if not row.ns or ":" not in row.ns}  # Not a past task's.
+    live = _live(rows)
     recent = {row for row in rows if not row.is_record and not is_old(row)}
     needed, adopt, rows = yield from _needed(archive, thread_id, rows, live | recent)
+    # A checkpoint's writes come after it, so they are only as old as its newest child.
+    settled = {row.parent for row in rows} - {row.parent for row in recent}
     expired: set[str] = set()
+    audited = False
     for row in filter(is_old, rows):
-        expired |= ids_in((yield from _checked(archive, thread_id, row)))
+        found = yield from _checked(archive, thread_id, row)
+        values = found.checkpoint["channel_values"]
+        expired |= ids_in([values, found.pending_writes if row.id in settled else ()])
+        audited = audited or (row.is_record and bool(values[CHANNEL].get("summaries")))
     for row in live:
-        position = yield from archive.locate(
-            (yield from fetch(archive, thread_id, row)), write=False
-        )
-        for key in {archive.messages_key, *position.memos}:
-            expired -= set(map(id_of, (yield from archive.window(position, key)).messages))
-    eraser = Eraser(expired)
-    eraser.order = yield from _archived_order(archive, thread_id)
+        found = yield from fetch(archive, thread_id, row)
+        expired -= ids_in([found.checkpoint["channel_values"], found.pending_writes])
+        for key in _replayed(found):
+            position = Position.at(found.config, found.checkpoint, found.metadata)
+            expired -= ids_in((yield from archive.window(position, key)).messages)
+    kept = [row for row in rows if row.is_record or row in needed]
+    if not expired and not audited and len(kept) == len(rows):
+        return
+    eraser = Eraser(Traces(frozenset(expired)), (yield from _order(archive, thread_id)))
 
     def change(found: CheckpointTuple) -> CheckpointTuple:
         if is_record(found) and datetime.fromisoformat(found.checkpoint["ts"]) < cutoff:
             record = found.checkpoint["channel_values"][CHANNEL]
-            messages = [m for m in record["messages"] if not m.id.startswith("langgraph_ctx-")]
+            messages = [m for m in record["messages"] if kind_of(m) not in MADE]
             found = with_values(found, {CHANNEL: {**record, "messages": messages, "summaries": []}})
         return eraser(adopt(found))
 
-    kept = [row for row in rows if row.is_record or row in needed]
     yield from rewrite(archive, thread_id, rows, kept, change)
 
 
-def _latest(rows: list[Row]) -> set[Row]:
-    return set({row.ns: row for row in rows if not row.is_record}.values())
+def _live(rows: list[Row]) -> set[Row]:
+    """The latest checkpoint of each namespace, but for calls of a subgraph that have ended."""
+    latest = {row.ns: row for row in rows if not row.is_record}
+    past = {row.id for row in rows if not row.ns and row != latest[""]}
+    return {row for row in latest.values() if ":" not in row.ns or row.root not in past}
+
+
+def _replayed(found: CheckpointTuple) -> set[str]:
+    """The DeltaChannels that this checkpoint takes from the writes of its ancestors."""
+    channels = set(found.metadata.get("counters_since_delta_snapshot") or ())
+    checkpoint = found.checkpoint
+    return (channels & checkpoint["channel_versions"].keys()) - checkpoint["channel_values"].keys()
 
 
 def _needed(
@@ -117,19 +135,17 @@ def _needed(
     needed: set[Row] = set(wanted)
     pointers: dict[str, dict[str, Any]] = {}
     for row in sorted(wanted):
-        found: CheckpointTuple | None = yield from fetch(archive, thread_id, row)
-        assert found is not None
-        if found.parent_config and found.parent_config["configurable"]["checkpoint_id"] in names:
+        if row.parent in names:
             continue
+        found = yield from fetch(archive, thread_id, row)
         if Pointer.of(found) is None:
             position = yield from archive.locate(found, write=True)
-            if position.pointer != Pointer():
-                pointers[row.id] = {KEY: position.pointer.dump()}
-        replayed = set(found.metadata.get("counters_since_delta_snapshot") or ())
-        replayed &= found.checkpoint["channel_versions"].keys()
-        while found and (replayed := replayed - found.checkpoint["channel_values"].keys()):
-            if found := (yield from archive.parent(found)):
-                needed.add(by_id[row.ns, found.checkpoint["id"]])
+            pointers[row.id] = {KEY: position.pointer.dump()}
+        replayed, ancestor = _replayed(found), row
+        while replayed and (parent := by_id.get((row.ns, ancestor.parent or ""))):
+            needed.add(ancestor := parent)
+            found = yield from fetch(archive, thread_id, ancestor)
+            replayed -= found.checkpoint["channel_values"].keys()
     if pointers:
         records = [row for row in (yield from catalog(archive.saver, thread_id)) if row.is_record]
         rows = records + [row for row in rows if not row.is_record]
@@ -148,12 +164,15 @@ def _checked(archive: Archive, thread_id: str, row: Row) -> Steps[CheckpointTupl
     return found
 
 
-def _archived_order(archive: Archive, thread_id: str) -> Steps[list[str]]:
+def _order(archive: Archive, thread_id: str) -> Steps[dict[str, int]]:
+    """The place of each message in the transcript of the latest checkpoint."""
     latest = yield call(archive.saver, "get_tuple", address(thread_id))
-    pointer = Pointer.of(latest) if latest else None
-    order: list[str] = []
-    for key in pointer.heads if pointer else ():
-        chain = archive.chain(Position(latest.config, pointer or Pointer()), key)
-        for entry in (yield from chain.index()).entries:
-            order += map(id_of, (yield from chain.records.read(entry.name))["messages"])
-    return order
+    names: list[str] = []
+    if latest:
+        position = yield from archive.locate(latest, write=False)
+        for key in position.pointer.heads:
+            chain = archive.chain(position, key)
+            for entry in (yield from chain.index()).entries:
+                names += map(id_of, (yield from chain.records.read(entry.name))["messages"])
+            names += (yield from archive.window(position, key)).originals
+    return {name: at for at, name in enumerate(dict.fromkeys(names))}

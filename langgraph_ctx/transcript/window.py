@@ -20,6 +20,8 @@ class Window:
     stashes: set[str] = field(default_factory=set)
     summary: BaseMessage | None = None
     """Ours, or that of LangChain's summarization."""
+    notes: list[dict[str, Any]] = field(default_factory=list)
+    """Of the compactions that the chain still lacks."""
 
     @classmethod
     def of(cls, values: Any, stash: str | None = None) -> "Window":
@@ -34,31 +36,41 @@ class Window:
                     self.stashes.add(mark["stash"])
                 if mark["kind"] == "summary":
                     self.summary = message
-            elif message.additional_kwargs.get("lc_source") == "summarization":
+            elif is_foreign_summary(message):
                 self.summary = message
             else:
                 self.originals[message.id or ""] = message
 
-    def replay(self, writes: Iterable[Any]) -> "Window":
-        """A window with the messages that these writes of a `DeltaChannel` leave, and as its
-        originals all that they ever held."""
+    def replay(self, writes: Iterable[Any]) -> list["Window"]:
+        """Applies a `DeltaChannel`'s writes to `messages`, and returns what they brought, in parts.
+
+        A part begins at each write with a mark, which may name a stash of what came before it.
+        """
         current = {id_of(message): message for message in self.messages}
-        result = Window()
+        parts = [Window()]
         for value in writes:
             overwrites, value = _unwrapped(value)
             if overwrites:
                 current.clear()
+            brought = []
             for message in _written(value if isinstance(value, list) else [value], current):
                 if not isinstance(message, RemoveMessage):
                     current[id_of(message)] = message
-                    result.note([message])
+                    brought.append(message)
                 elif message.id == REMOVE_ALL_MESSAGES:
                     current.clear()
                 else:
                     current.pop(id_of(message), None)
-        result.messages = list(current.values())
-        result.summary = result.summary or self.summary
-        return result
+            if any(KEY in message.response_metadata for message in brought):
+                parts.append(Window())
+            parts[-1].note(brought)
+        self.messages = list(current.values())
+        return parts
+
+
+def is_foreign_summary(message: BaseMessage) -> bool:
+    """That of LangChain's or deepagents' summarization."""
+    return message.additional_kwargs.get("lc_source") == "summarization"
 
 
 def as_messages(values: Any) -> list[BaseMessage]:

@@ -1,0 +1,106 @@
+"""Finds what some messages have left in a thread: their texts, and the summaries of them."""
+
+import dataclasses
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from langchain_core.messages import BaseMessage
+from langgraph.checkpoint.base import CheckpointTuple
+from langgraph.types import Send
+from pydantic import BaseModel
+
+from langgraph_ctx.compaction.notes import Notes
+from langgraph_ctx.history.content import calls_of, text_of
+from langgraph_ctx.history.identity import id_of, reference
+from langgraph_ctx.history.marks import MADE, kind_of, mark_of
+from langgraph_ctx.transcript.records import is_record, parent_of
+from langgraph_ctx.transcript.window import is_foreign_summary
+
+_LABELS = ("type", "mime_type", "media_type", "source_type", "name")
+
+
+@dataclass
+class Traces:
+    ids: frozenset[str]
+    met: set[str] = field(default_factory=set)
+    texts: set[str] = field(default_factory=set)
+    arrivals: set[str | None] = field(default_factory=set)
+    """The checkpoints at which the messages came in, perhaps as bare text with no id yet."""
+    summaries: dict[str, BaseMessage] = field(default_factory=dict)
+    innocent: set[str] = field(default_factory=set)
+    """The summarizers' texts that were written without any of the messages."""
+    _arrived: set[str] = field(default_factory=set)
+
+    def study(self, found: CheckpointTuple) -> None:
+        """Call with every row of the thread, from old to new."""
+        values = found.checkpoint["channel_values"]
+        here = self._meet(values)
+        if not is_record(found):  # Only a checkpoint's own values are as old as its time says.
+            for value in values.values():
+                self._clear(list(_messages(value)))
+            here |= self._meet(found.pending_writes)
+            if here - self._arrived:
+                self._arrived |= here
+                self.arrivals |= {found.checkpoint["id"], parent_of(found)}
+
+    def _meet(self, value: Any) -> set[str]:
+        here = set()
+        for message in _messages(value):
+            if message.id in self.ids and message.type != "remove":
+                here.add(id_of(message))
+                arguments = _within([call["args"] for call in calls_of(message)])
+                leaves = [*arguments, *_within(message.content, _LABELS)]
+                self.texts |= {text_of(message), *(s for s in leaves if isinstance(s, str))}
+            elif kind_of(message) == "summary":
+                self.summaries[str(message.text)] = message
+        self.met |= here
+        return here
+
+    def _clear(self, messages: list[BaseMessage]) -> None:
+        """Clears each summary that has yet to cover any of the messages that exist by now."""
+        for at, summary in enumerate(messages):
+            if kind_of(summary) == "summary":
+                # In the parent of a subgraph, what a summary covers is still beside it.
+                refs = set(mark_of(summary)["kept"].split())
+                kept = [n for n, m in enumerate(messages) if reference(id_of(m)) in refs]
+                later = [messages[n] for n in kept] + messages[max(kept, default=len(messages)) :]
+                text = Notes.of(summary).prose
+            elif is_foreign_summary(summary):
+                later, text = messages[at:], str(summary.text)
+            else:
+                continue
+            if self.met <= {message.id for message in later if not kind_of(message)}:
+                self.innocent.add(text)
+
+
+def ids_in(value: Any) -> set[str]:
+    """Of the originals inside a value."""
+    originals = (m for m in _messages(value) if m.type != "remove" and kind_of(m) not in MADE)
+    return {message.id for message in originals if message.id}
+
+
+def attributes(value: Any) -> list[str]:
+    """Those of an object of the user's that may hold messages or text."""
+    if isinstance(value, BaseModel):
+        return list(vars(value))
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return [each.name for each in dataclasses.fields(value)]
+    return ["arg"] if isinstance(value, Send) else []
+
+
+def _messages(value: Any) -> Iterator[BaseMessage]:
+    return (item for item in _within(value) if isinstance(item, BaseMessage))
+
+
+def _within(value: Any, but: tuple[str, ...] = ()) -> Iterator[Any]:
+    """The messages and plain values inside a value, but for those under some keys."""
+    if isinstance(value, dict):
+        yield from _within([item for key, item in value.items() if key not in but], but)
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _within(item, but)
+    elif not isinstance(value, BaseMessage) and (names := attributes(value)):
+        yield from _within([getattr(value, name) for name in names], but)
+    else:
+        yield value
