@@ -1,6 +1,5 @@
 """The same core for `create_agent`. It needs the extra: `pip install langgraph-ctx[langchain]`."""
 
-import uuid
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -15,7 +14,7 @@ from langchain.agents.middleware.types import (
     PrivateStateAttr,
 )
 from langchain.agents.structured_output import AutoStrategy, ProviderStrategy, ToolStrategy
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import BaseMessage, ToolMessage
 from langchain_core.runnables import Runnable
 from langgraph.types import Command
 
@@ -135,12 +134,16 @@ def _stored(request: ModelRequest[Any]) -> list[BaseMessage]:
     """The messages of the state, which other middleware may have edited for this request alone.
 
     `create_agent` answers unparseable calls itself, and stores those answers after the model call.
-    They get their ids now, so that the view can name them.
     """
-    answers = [m for m in request.messages if m.type == "tool" and m.id is None]
-    for message in answers:
-        message.id = str(uuid.uuid4())
-    return identified(request.messages if answers else request.state["messages"])
+    messages = identified(request.state["messages"])
+    known = {message.id for message in messages}
+    added = (m for m in request.messages if isinstance(m, ToolMessage) and m.id not in known)
+    answers = {message.tool_call_id: message for message in added}
+    stored: list[BaseMessage] = []
+    for message in messages:
+        broken = (call["id"] for call in getattr(message, "invalid_tool_calls", ()))
+        stored += [message, *(answers.pop(name) for name in broken if name in answers)]
+    return stored
 
 
 def _as_tools(response_format: Any) -> list[dict[str, Any]]:

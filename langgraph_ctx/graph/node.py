@@ -1,5 +1,6 @@
 """The node that goes before the model."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -114,7 +115,11 @@ class ContextNode(Runnable[Any, Update]):
                 )
         elif not memo.digest:
             return self._messages(values)
-        return run(fit(self._offline, applied(self._messages(values), memo.view), memo)).prompt
+        messages = applied(self._messages(values), memo.view)
+        repaired = run(fit(self._unlimited, messages, replace(memo, limit=None)))
+        if repaired.memo.digest == memo.digest:  # The very prompt that the node made.
+            return repaired.prompt
+        return run(fit(self._offline, messages, memo)).prompt
 
     def on_overflow(self, state: Any, error: NodeError) -> Command[Any]:
         """An `error_handler` for the model's node: compacts further and tries again."""
@@ -168,6 +173,11 @@ class ContextNode(Runnable[Any, Update]):
     @cached_property
     def _offline(self) -> Setup:
         return replace(self._setup, summary_model=None, max_thread_tokens=None)
+
+    @cached_property
+    def _unlimited(self) -> Setup:
+        policy = replace(self._setup.policy, strategies=(), max_result_tokens=None)
+        return replace(self._offline, max_input_tokens=sys.maxsize, policy=policy)
 
 
 def _as_mapping(state: Any) -> Mapping[str, Any]:

@@ -19,7 +19,7 @@ _WINDOW_SHARE = 0.9  # The rest is for the reply.
 # The refusals that LangChain does not raise as a ContextOverflowError.
 _PHRASES = (
     "(?i)exceed_context_size_error|context_length_exceeded|maximum context length"
-    "|(prompt|input) is too long|exceed context limit"
+    "|(prompt|input) is too long|exceed context limit|exceeds the available context size"
 )
 # Where a refusal gives the tokens that were sent, and the window.
 _FIGURES = (
@@ -32,7 +32,7 @@ _FIGURES = (
 
 def lowered(memo: Memo, error: BaseException, fixed: int) -> Memo | None:
     """The memo for another try. None if this is no overflow, or the tries are used up."""
-    text = str(error)
+    text = f"{error} {getattr(error, 'body', '')}"  # OpenAI's SDK prints only part of the body.
     if not isinstance(error, ContextOverflowError) and not re.search(_PHRASES, text):
         return None
     if memo.overflows >= RETRIES or not memo.estimate:

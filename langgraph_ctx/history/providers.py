@@ -1,10 +1,11 @@
 """What particular providers demand of a prompt, beyond whole tool groups."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
 from langgraph_ctx.history.content import THINKING, block_type, blocks_of, role_of
 from langgraph_ctx.history.identity import digest, id_of
@@ -49,21 +50,43 @@ def _binds_thinking(name: str) -> bool:
 
 def filled(message: BaseMessage) -> BaseMessage:
     """The message, with a placeholder if it would be refused for having nothing in it."""
-    if role_of(message) in ("system", "tool") or getattr(message, "tool_calls", None):
-        return message
     blocks = blocks_of(message)
     if any(block.get("type") != "text" or block.get("text", "").strip() for block in blocks):
+        return message
+    if getattr(message, "tool_calls", None):
+        return altered(message, "repaired", content="") if blocks else message
+    if role_of(message) == "system" or (
+        isinstance(message, ToolMessage) and message.status != "error"
+    ):
         return message
     return altered(message, "repaired", content=EMPTY)
 
 
-def without_thinking(message: BaseMessage) -> BaseMessage:
-    if not isinstance(message, AIMessage) or isinstance(message.content, str):
+def without_blocks(message: BaseMessage, goes: Callable[[dict[str, Any]], bool]) -> BaseMessage:
+    if isinstance(message.content, str):
         return message
-    rest = [block for block in blocks_of(message) if block_type(block) not in THINKING]
+    rest = [block for block in blocks_of(message) if not goes(block)]
     if len(rest) == len(message.content):
         return message
     return filled(altered(message, "repaired", content=rest or ""))
+
+
+def without_thinking(message: BaseMessage) -> BaseMessage:
+    if not isinstance(message, AIMessage):
+        return message
+    return without_blocks(message, lambda block: block_type(block) in THINKING)
+
+
+def without_last_reasoning(message: BaseMessage) -> BaseMessage:
+    """OpenAI refuses a reasoning item with no item after it, as a reply that was cut off has."""
+    if isinstance(message.content, str) or getattr(message, "tool_calls", None):
+        return message
+    last = []
+    for block in reversed(blocks_of(message)):
+        if block.get("type") != "reasoning" or not str(block.get("id")).startswith("rs_"):
+            break
+        last.append(block)
+    return without_blocks(message, last.__contains__) if last else message
 
 
 def with_fillers(messages: Iterable[BaseMessage], rules: Rules) -> Iterator[BaseMessage]:

@@ -1,15 +1,19 @@
 """Splits a history into runs that must stay together, and gives each call exactly one result."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
 
-from langgraph_ctx.history.content import blocks_of, calls_of, role_of, with_calls
+from langgraph_ctx.history.content import block_type, blocks_of, calls_of, role_of, with_calls
 from langgraph_ctx.history.identity import digest, id_of
 from langgraph_ctx.history.marks import altered, kind_of, made
+from langgraph_ctx.history.providers import without_blocks, without_last_reasoning
 
 NO_RESULT = "No result was recorded for this call. It may not have run."
+_OPENERS = ("server_tool_use", "server_tool_call", "mcp_tool_use")
+_CLAUDES_OWN = ("srvtoolu_", "mcptoolu_")
 
 
 @dataclass
@@ -25,11 +29,12 @@ def repair(messages: Iterable[BaseMessage], call_ids: set[str]) -> list[list[Bas
     """Valid runs. `call_ids` holds the ids that are taken, and gains those of these messages.
 
     Results move up to their call, stray and doubled ones are left out, a missing one gets a
-    stand-in, and a call that is unparseable or reuses an id is rewritten. A valid history comes
-    back as the same objects.
+    stand-in, and a call that is unparseable or reuses an id is rewritten. A block that needs a
+    partner and has none is left out. A valid history comes back as the same objects.
     """
     runs: list[list[BaseMessage]] = []
     pending: set[str] = set()
+    served = []
     for round_ in _rounds(messages):
         run = _completed(round_, call_ids) if round_.calls else [round_.head]
         opened, closed = _server_calls(round_.head)
@@ -39,6 +44,10 @@ def repair(messages: Iterable[BaseMessage], call_ids: set[str]) -> list[list[Bas
         else:
             runs.append(run)
             pending = opened - closed
+        if opened or closed:
+            served.append(len(runs) - 1)
+    for at in set(served):
+        runs[at] = _paired(runs[at], running=pending if at == len(runs) - 1 else set())
     return runs
 
 
@@ -46,8 +55,9 @@ def _rounds(messages: Iterable[BaseMessage]) -> list[_Round]:
     rounds = []
     latest: dict[str, tuple[_Round, list[int]]] = {}  # Some servers reuse ids: pair by position.
     for message in messages:
-        answered = list(_answered_ids(message))
-        if answered and (isinstance(message, ToolMessage) or set(answered) <= latest.keys()):
+        if not isinstance(message.content, str):
+            message = _without_orphans(message, latest)
+        if answered := list(_answered_ids(message)):
             for call_id in answered:
                 if call_id in latest:
                     _offer(message, *latest[call_id])
@@ -59,6 +69,14 @@ def _rounds(messages: Iterable[BaseMessage]) -> list[_Round]:
             positions.setdefault(call["id"] or "", []).append(position)
         latest.update({call_id: (round_, at) for call_id, at in positions.items()})
     return rounds
+
+
+def _without_orphans(message: BaseMessage, call_ids: Container[str]) -> BaseMessage:
+    if message.type != "human":
+        return without_last_reasoning(message)
+    return without_blocks(
+        message, lambda b: b.get("type") == "tool_result" and b.get("tool_use_id") not in call_ids
+    )
 
 
 def _answered_ids(message: BaseMessage) -> Iterator[str]:
@@ -105,6 +123,8 @@ def _completed(round_: _Round, call_ids: set[str]) -> list[BaseMessage]:
             )
         elif call_id != call["id"]:
             results[position] = _readdressed(result, call["id"], call_id)
+    if len(results) > len(round_.results):  # Gemini pairs results with calls by their order.
+        results = dict(sorted(results.items()))
     if calls != head.tool_calls:
         head = with_calls(head, calls, "repaired")
     return [head, *{id_of(result): result for result in results.values()}.values()]
@@ -123,6 +143,23 @@ def _server_calls(message: BaseMessage) -> tuple[set[str], set[str]]:
     if isinstance(message.content, str) or not isinstance(message, AIMessage):
         return set(), set()
     blocks = blocks_of(message)
-    openers = ("server_tool_use", "server_tool_call", "mcp_tool_use")
-    opened = {b["id"] for b in blocks if b.get("type") in openers and "id" in b}
-    return opened, {b[k] for b in blocks for k in ("tool_use_id", "tool_call_id") if k in b}
+    opened = {_server_id(block) for block in blocks if block_type(block) in _OPENERS}
+    closed = {_server_id(block) for block in blocks if block_type(block) not in _OPENERS}
+    return opened - {""}, closed - {""}
+
+
+def _server_id(block: dict[str, Any]) -> str:
+    if block.get("type") == "non_standard" and isinstance(block.get("value"), dict):
+        block = block["value"]
+    if block.get("type") in _OPENERS:
+        return str(block.get("id", ""))
+    return str(block.get("tool_use_id") or block.get("tool_call_id") or "")
+
+
+def _paired(run: list[BaseMessage], running: set[str]) -> list[BaseMessage]:
+    """Claude refuses half of a call to its own tools, unless that call is still running."""
+    opened, closed = (
+        set[str]().union(*sets) for sets in zip(*map(_server_calls, run), strict=True)
+    )
+    lone = {name for name in (opened ^ closed) - running if name.startswith(_CLAUDES_OWN)}
+    return [without_blocks(m, lambda b: _server_id(b) in lone) for m in run] if lone else run
