@@ -1,4 +1,4 @@
-"""A saver that passes every call on. The base class shadows `__getattr__`, so each is named."""
+"""The calls that are only passed on. The base class shadows `__getattr__`, so each is named."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -31,24 +31,6 @@ class ForwardingSaver(BaseCheckpointSaver[Any]):
 
     def get_next_version(self, current: Any, channel: None) -> Any:
         return self.inner.get_next_version(current, channel)
-
-    def put_writes(
-        self,
-        config: RunnableConfig,
-        writes: Sequence[tuple[str, Any]],
-        task_id: str,
-        task_path: str = "",
-    ) -> None:
-        self.inner.put_writes(config, writes, task_id, task_path)
-
-    async def aput_writes(
-        self,
-        config: RunnableConfig,
-        writes: Sequence[tuple[str, Any]],
-        task_id: str,
-        task_path: str = "",
-    ) -> None:
-        await self.inner.aput_writes(config, writes, task_id, task_path)
 
     def get_transcript(self, *, config: RunnableConfig, ref: Any) -> Any:
         return self.inner.get_transcript(config=config, ref=ref)

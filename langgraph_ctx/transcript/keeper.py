@@ -4,14 +4,20 @@ import asyncio
 import logging
 import time
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
-from langgraph.checkpoint.base import ChannelVersions, Checkpoint, CheckpointTuple
+from langgraph.checkpoint.base import (
+    ChannelVersions,
+    Checkpoint,
+    CheckpointTuple,
+    TranscriptConflictError,
+)
 
 from langgraph_ctx.compaction.view import applied
 from langgraph_ctx.errors import ContextWarning, TranscriptError, require_at_least
@@ -38,11 +44,15 @@ class Keeper:
     positions: Lru[Position] = field(default_factory=lambda: Lru(64 << 20))
     """The checkpoints that a run may build on next. A miss costs one read."""
     text_indexes: Lru[TextIndex] = field(default_factory=lambda: Lru(256 << 20))
+    failures: Lru[Exception] = field(default_factory=lambda: Lru(64))
+    """By thread, so that a node does not wait for a checkpoint that will never be saved."""
     rewrites: dict[str, object] = field(default_factory=dict)
     said: set[str] = field(default_factory=set)
 
     def load(self, config: RunnableConfig) -> Steps[CheckpointTuple | None]:
         found = yield from self._get(config)
+        if not namespace_of(config):  # A run begins.
+            self.failures.pop(thread_of(config))
         if found is None:
             return None
         self.positions.pop(_name(found.config))
@@ -78,6 +88,16 @@ class Keeper:
         stored: RunnableConfig = yield put
         self.positions.put(_name(here), position, position.weight())
         return stored
+
+    @contextmanager
+    def saving(self, config: RunnableConfig) -> Iterator[None]:
+        try:
+            yield
+        except TranscriptConflictError:  # LangGraph tries again.
+            raise
+        except Exception as error:
+            self.failures.put(thread_of(config), error)
+            raise
 
     def delete(self, thread_id: str) -> Steps[None]:
         yield call(self.archive.saver, "delete_thread", f"{thread_id}{rewrite.STAGING}")
@@ -152,6 +172,8 @@ class Keeper:
             found = yield call(self.archive.saver, "get_tuple", saved)
             if not wait or (found and found.checkpoint["id"] >= wanted):
                 break
+            if failure := self.failures.get(thread_of(saved)):
+                raise failure
             if time.monotonic() > deadline:
                 raise TranscriptError(f"Checkpoint {wanted} was not saved in {_SAVE_TIMEOUT} s.")
             yield Call(partial(time.sleep, _POLL), partial(asyncio.sleep, _POLL))

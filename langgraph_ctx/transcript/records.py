@@ -114,7 +114,8 @@ class Records:
 
     def opened(self, found: CheckpointTuple) -> dict[str, Any]:
         title = self._title(namespace_of(found.config).removeprefix(PREFIX))
-        record: Any = found.checkpoint.get("channel_values", {}).get(CHANNEL)
+        stored: Any = found.checkpoint
+        record: Any = isinstance(stored, dict) and stored.get("channel_values", {}).get(CHANNEL)
         check_format(record, title)
         try:
             # A strict serializer gives a dict for a message class that it was not told of.

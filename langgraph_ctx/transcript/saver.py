@@ -29,6 +29,7 @@ from langgraph_ctx.transcript.records import thread_of
 from langgraph_ctx.transcript.search import Hit
 
 Messages = list[BaseMessage]
+Writes = Sequence[tuple[str, Any]]
 
 
 class TranscriptSaver(ForwardingSaver):
@@ -159,7 +160,8 @@ class TranscriptSaver(ForwardingSaver):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        return run(self._keeper.store(config, checkpoint, metadata, new_versions))
+        with self._keeper.saving(config):
+            return run(self._keeper.store(config, checkpoint, metadata, new_versions))
 
     async def aput(
         self,
@@ -169,7 +171,20 @@ class TranscriptSaver(ForwardingSaver):
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
         steps = self._keeper.store(config, checkpoint, metadata, new_versions)
-        return await arun(steps, heavy=False)
+        with self._keeper.saving(config):
+            return await arun(steps, heavy=False)
+
+    def put_writes(
+        self, config: RunnableConfig, writes: Writes, task_id: str, task_path: str = ""
+    ) -> None:
+        with self._keeper.saving(config):
+            self.inner.put_writes(config, writes, task_id, task_path)
+
+    async def aput_writes(
+        self, config: RunnableConfig, writes: Writes, task_id: str, task_path: str = ""
+    ) -> None:
+        with self._keeper.saving(config):
+            await self.inner.aput_writes(config, writes, task_id, task_path)
 
     def list(
         self,

@@ -17,7 +17,7 @@ from langgraph_ctx.lru import Lru
 from langgraph_ctx.steps import Steps
 from langgraph_ctx.transcript.branch import Branch
 
-_MOST_TERMS = 64
+_MOST_TERMS = 256
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,8 @@ def _spaced(text: str) -> str:
 def _match(query: str) -> str:
     """Any of the query's words, each quoted, so that none is an operator.
 
-    An id such as `ORD-17` counts as a phrase and by its parts; CJK counts by pairs.
+    Neighbouring words count again as a phrase, and an id such as `ORD-17` more still. CJK counts
+    by pairs of characters.
     """
     text = query.lower().encode(errors="replace").decode()
     phrases = [" ".join(p) for run in re.findall(f"[{CJK}]+", text) for p in pairwise(run)]
@@ -113,5 +114,6 @@ def _match(query: str) -> str:
         if len(parts) > 1 and not STOPWORDS.issuperset(parts[1:]):
             phrases += [" ".join(parts)] * 2
     telling = [word for word in dict.fromkeys(words) if word not in STOPWORDS]
-    terms = [*phrases, *telling] or words
+    phrases += (" ".join(pair) for pair in pairwise(words) if STOPWORDS.isdisjoint(pair))
+    terms = [*telling, *phrases] or words
     return " OR ".join(f'"{term}"' for term in terms[:_MOST_TERMS])

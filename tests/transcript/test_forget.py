@@ -41,7 +41,7 @@ def traces(database):
 
 
 def tattler():
-    """A summarizer that retells the secret in its own words, from the moment that it has read it."""
+    """A summarizer that retells the secret in its own words, once it has read it."""
     return ScriptedModel(
         replies=lambda prompt: "An okapi pays." if "okapi" in text_of(prompt) else "All is calm."
     )
