@@ -93,6 +93,19 @@ def test_a_limit_that_never_helped_does_not_starve_the_next_request(in_place):
     assert bot.prompt[-1].text == filler(2000)
 
 
+@pytest.mark.parametrize(
+    "words",
+    [
+        "ValidationException: Input is too long for requested model.",
+        "input length and `max_tokens` exceed context limit",
+        "the request exceeds the available context size, try increasing it",
+    ],
+)
+def test_a_refusal_is_known_by_its_words(words):
+    bot = agent(8000, replies=Window(3000, words))
+    assert bot.say(HISTORY)["messages"][-1].text == filler(100)
+
+
 def test_llama_cpps_refusal_is_read_from_the_body_that_the_sdk_does_not_print():
     def reply(prompt):
         error = RuntimeError("Error code: 400")

@@ -20,7 +20,10 @@ from tests.support.wire import APIS, Provider, billed
 from tests.support.wire_replies import Turn
 
 BUDGET = 3000
-PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNkYPhfDwAChwGA60e6kgAAAABJRU5ErkJggg=="
+PIXEL = (
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk"
+    "YPhfDwAChwGA60e6kgAAAABJRU5ErkJggg=="
+)
 IMAGE = {"type": "image", "base64": PIXEL, "mime_type": "image/png"}
 
 
