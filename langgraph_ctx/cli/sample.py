@@ -120,7 +120,11 @@ def conversation() -> dict[str, Any]:
     )
     user("Is the export still all right?")
     call("search_logs", _export(19), service="exporter", text="batch", since="14:00")
-    agent("Yes. Its batches slowed between 14:12 and 14:41, but none failed, and it is at 90%.")
+    call("query_metrics", _series(12, 46, 96, 11, 42), service="db", metric="conns", since="14:12")
+    agent(
+        "Yes. Its batches slowed between 14:12 and 14:41, but none failed, and it is at 90%. The "
+        "database is back to about a dozen connections."
+    )
     user("Then write me a short note for the incident channel.")
     agent(
         "INC-4127 is resolved. From 14:12 to 14:42, checkout timed out because dep_7f3a91 ran an "

@@ -1,8 +1,8 @@
 import json
 import re
 
+import pytest
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
-from markdown_it import MarkdownIt
 
 from langgraph_ctx.cli import formats
 
@@ -20,6 +20,11 @@ MESSAGES = [
 ]
 
 
+@pytest.fixture
+def commonmark():
+    return pytest.importorskip("markdown_it").MarkdownIt()
+
+
 def is_inert(text):
     return text.replace("\n", "").isprintable()
 
@@ -30,17 +35,17 @@ def test_in_a_terminal_no_text_acts_or_poses_as_a_heading():
     assert re.findall(r"(?m)^\S+", text) == ["User", "Assistant", "Tool"]
 
 
-def test_rendered_markdown_holds_only_our_own_markup():
+def test_rendered_markdown_holds_only_our_own_markup(commonmark):
     text = "\n".join(formats.markdown(HOSTILE, MESSAGES))
-    page = MarkdownIt().render(text)
+    page = commonmark.render(text)
     assert is_inert(text)
     assert set(re.findall(r"<(\w+)", page)) == {"h1", "h2", "p", "pre", "code"}
     assert re.findall(r"<h\d>(\w+)", page) == ["Thread", "User", "Assistant", "Tool"]
 
 
-def test_ordinary_text_is_kept_as_it_is():
+def test_ordinary_text_is_kept_as_it_is(commonmark):
     said = "Zoë 東京 👩‍👩‍👧\n\tif a < b: *c* `d`"
-    blocks = MarkdownIt().parse("\n".join(formats.markdown("t", [HumanMessage(said)])))
+    blocks = commonmark.parse("\n".join(formats.markdown("t", [HumanMessage(said)])))
     assert [block.content for block in blocks if block.type == "fence"] == [said + "\n"]
 
 

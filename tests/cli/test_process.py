@@ -55,6 +55,16 @@ def test_an_ascii_terminal_gets_a_chart_and_a_progress_line_that_is_cleared():
     assert b"##.." in shown
 
 
+def test_without_a_vocabulary_it_warns_in_one_line_and_goes_on():
+    offline = "import sys; sys.modules['tiktoken'] = None; import langgraph_ctx.cli as c; c.main()"
+    done = subprocess.run([sys.executable, "-c", offline, "replay", "--json"], **PIPES)
+    (warning,) = [line for line in done.stderr.splitlines() if not line.startswith("Replaying")]
+    assert "TIKTOKEN_CACHE_DIR" in warning
+    result = json.loads(done.stdout)
+    assert (result["transcript_whole"], result["over_budget"]) == (True, 0)
+    assert result["compactions"] >= 3
+
+
 def test_with_no_command_it_says_where_to_start(cli):
     done = cli()
     assert done.status == 0

@@ -111,6 +111,16 @@ def test_reading_changes_no_byte_and_leaves_no_file(cli, stored, tmp_path, chang
     assert files(tmp_path) == before
 
 
+def test_a_file_in_a_read_only_directory_is_read(cli, stored, tmp_path):
+    before = files(tmp_path)
+    tmp_path.chmod(0o500)
+    try:
+        assert cli("export", "c.db", "t").records == stored
+    finally:
+        tmp_path.chmod(0o700)
+    assert files(tmp_path) == before
+
+
 def test_the_log_of_a_crashed_writer_is_read_and_left_alone(cli, tmp_path):
     with SqliteSaver.from_conn_string("live.db") as inner:
         transcript = talk(inner, turns=2)
