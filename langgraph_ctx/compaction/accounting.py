@@ -1,7 +1,9 @@
 """Learns from the replies since the last call, and holds a thread to its spending cap."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
 
@@ -11,6 +13,8 @@ from langgraph_ctx.compaction.setup import Setup
 from langgraph_ctx.errors import ThreadBudgetExceeded
 from langgraph_ctx.history.content import blocks_of
 from langgraph_ctx.tokens.calibration import Calibration
+
+_REASON_KEYS = "finish_reason", "stop_reason", "stopReason", "done_reason", "status"
 
 
 def account(
@@ -22,7 +26,11 @@ def account(
     replies = [message for message in messages[start:] if isinstance(message, AIMessage)]
     if memo.last and not start:  # Other code rewrote the list.
         replies = replies[-1:]
-    spent = memo.spent + sum(_cost(setup, memo, reply) for reply in replies)
+    spent = memo.spent + sum(map(_billed_total, replies))
+    if memo.last and replies and not _billed_total(replies[0]):
+        spent += memo.used + setup.counter.message(replies[0])
+    if spent >= (setup.max_thread_tokens or math.inf):  # Before a source or a summary costs more.
+        check_spending(setup, replace(memo, spent=spent), max(memo.used, 1))
     same_model = memo.model == setup.info.name
     if not same_model:
         memo = replace(memo, model=setup.info.name, calibration=Calibration(), limit=None)
@@ -46,18 +54,23 @@ def check_spending(setup: Setup, memo: Memo, tokens: int) -> None:
         )
 
 
-def _cost(setup: Setup, memo: Memo, reply: AIMessage) -> int:
-    if reply.usage_metadata:
-        return reply.usage_metadata["total_tokens"]
-    return memo.used + setup.counter.message(reply) if memo.last else 0
+def _billed_total(reply: AIMessage) -> int:
+    """0 if unknown. Some servers say that with zeros."""
+    if not (usage := reply.usage_metadata):
+        return 0
+    return max(usage["total_tokens"], usage["input_tokens"] + usage["output_tokens"])
 
 
 def _usage(reply: AIMessage, estimated: int) -> Usage:
     usage, about = reply.usage_metadata, reply.response_metadata
-    reason = about.get("finish_reason") or about.get("stop_reason") or about.get("status")
-    if not usage:
+    reasons = (about.get("incomplete_details") or {}).get("reason"), *map(about.get, _REASON_KEYS)
+    reason = next((str(reason) for reason in reasons if reason), None)
+    if not usage or not _billed_total(reply):
         return Usage(estimated, None, None, None, reason)
-    cached = usage.get("input_token_details", {}).get("cache_read")
+    details: Mapping[str, Any] = usage.get("input_token_details") or {}
+    # OpenAI's service tiers put their name first, as in `priority_cache_read`.
+    reads = [tokens or 0 for name, tokens in details.items() if name.endswith("cache_read")]
+    cached = max(reads, default=None)
     return Usage(estimated, usage["input_tokens"], cached, usage["output_tokens"], reason)
 
 

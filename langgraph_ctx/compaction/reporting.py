@@ -27,14 +27,15 @@ def report_on(
     """The report, and the memo with what later flags need to know of this call."""
     memo, compaction, usage = fit.memo, fit.compaction, fit.previous
     billed = usage.billed if usage else None
-    cached = round((usage.cached or 0) / billed, 2) if usage and billed else memo.cached
+    # In tokens, since a share falls whenever much is appended.
+    cached = (usage.cached or 0) if usage and billed else memo.cached
     recent = (memo.recent << 1 | (compaction is not None)) & _RECENT_CALLS
     sizes = layers(setup, fit.groups)
     failure = compaction.summarized.failure if compaction else None
     history = sizes["tool_rounds"] + sizes["dialogue"] + sizes["summary"]
     raised: dict[Flag, bool] = {
         "near_budget": memo.used > 0.85 * setup.budget.ceiling,
-        "cache_hits_fell": memo.cached >= 0.3 and cached < memo.cached / 2,
+        "cache_hits_fell": cached < memo.cached / 2,
         "retrieval_at_cap": memo.capped >= 3,
         "summary_at_cap": bool(compaction and compaction.summary_full),
         "tool_output_crowding": sizes["tool_rounds"]
@@ -63,7 +64,8 @@ def report_on(
         flags=tuple(flag for flag, is_raised in raised.items() if is_raised),
         errors={**errors, "summarizer": failure} if failure else dict(errors),
     )
-    return report, replace(memo, recent=recent, cached=cached)
+    # The miss that follows a compaction is expected, so the comparison starts afresh.
+    return report, replace(memo, recent=recent, cached=0 if compaction else cached)
 
 
 def _changes(messages: list[BaseMessage], fit: Fit) -> dict[str, tuple[str, ...]]:
