@@ -94,9 +94,9 @@ def deleting(setup: Setup) -> Graph:
 
     def delete(state: State) -> State:
         messages = state["messages"]
-        if count(messages) <= 0.8 * room:
+        if count(messages) <= room:
             return {}
-        kept = trim_messages(messages, max_tokens=room // 2, token_counter=count)
+        kept = trim_messages(messages, max_tokens=room * 2 // 5, token_counter=count)
         return {"messages": [RemoveMessage(m.id) for m in messages[: len(messages) - len(kept)]]}
 
     return _loop(setup, delete).compile(setup.saver)

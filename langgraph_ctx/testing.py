@@ -1,5 +1,6 @@
 """For testing your own graph: a check of the guarantee, hard conversations and a scripted model."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -7,7 +8,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.runnables import Runnable
-from pydantic import Field
+from pydantic import Field, SkipValidation
 
 from langgraph_ctx.history.content import calls_of, role_of
 from langgraph_ctx.history.marks import kind_of
@@ -26,7 +27,7 @@ class ScriptedModel(BaseChatModel):
     the replies is raised.
     """
 
-    replies: Sequence[Reply] | Callable[[list[BaseMessage]], Reply] = ("OK.",)
+    replies: SkipValidation[Sequence[Reply] | Callable[[list[BaseMessage]], Reply]] = ("OK.",)
     model_name: str = "scripted"
     prompts: list[list[BaseMessage]] = Field(default_factory=list, repr=False)
 
@@ -62,6 +63,10 @@ def check_prompt(
     prompt unless the report says `prefix_changed`.
     """
     faults = _unpaired(prompt)
+    used = Counter(call["id"] for message in prompt for call in calls_of(message))
+    faults += (
+        f"call id {name!r} is used {times} times" for name, times in used.items() if times > 1
+    )
     if (tokens := count_tokens(prompt, model=model, tools=tools)) > max_input_tokens:
         faults.append(f"it has {tokens:,} tokens, over {max_input_tokens:,}")
     needed = [message for message in history if role_of(message) == "system"]

@@ -29,8 +29,8 @@ class Compaction:
 
 
 def summary_cap(setup: Setup, room: int) -> int:
-    """A quarter of the room, or up to a third where that is small."""
-    share = min(room // 3, max(room // 4, 1000))
+    """Two ninths of the room, or up to a third where that is small."""
+    share = min(room // 3, max(room * 2 // 9, 1000))
     return max(min(setup.policy.max_summary_tokens, share), SUMMARY_FLOOR)
 
 

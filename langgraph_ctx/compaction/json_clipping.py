@@ -1,6 +1,6 @@
 """Shortens JSON by its structure, so that it stays valid.
 
-Its parts are ranked: ids and names before other fields, early entries before late ones, the start
+Its parts are ranked: ids, names and numbers before other fields, early entries before late ones, the start
 of a long string before the rest, and empty fields last. As many are kept as fit.
 """
 
@@ -85,9 +85,11 @@ def _ranked(value: Any, most: int, focus: str) -> Iterator[_Part]:
 
 def _steps(item: Any, path: _Path, most: int, wanted: str) -> dict[Any, float]:
     """How far each entry or field ranks behind its container."""
-    keys = range(len(item)) if isinstance(item, list) else list(item)
+    keys: Any = range(len(item)) if isinstance(item, list) else list(item)
     if not _is_collection(item):
-        return {key: _field_step(key, item[key], path) for key in keys[:most]}
+        fields = {key: _field_step(key, item[key], path) for key in keys[:most]}
+        identified = 0 in fields.values() or any(item[key] == path[-1] for key in fields if path)
+        return fields if identified else fields | dict.fromkeys(keys[:1], 0)
     steps = {key: 0.6 * math.log2(1 + at) for at, key in enumerate(keys[:most])}
     steps.update({key: min(steps.get(key, 1), 1) for key in keys[-1:]})
     if wanted and len(keys) > 1:
@@ -105,13 +107,16 @@ def _is_collection(item: Any) -> bool:
 
 
 def _field_step(key: str, entry: Any, path: _Path) -> float:
-    if entry in (None, "", [], {}) or (entry,) == path[-1:]:
+    repeats_its_key = isinstance(entry, str) and (entry,) == path[-1:]
+    if entry in (None, "", [], {}) or repeats_its_key:
         return 8
     if key in NAME_KEYS or re.search(_ID_KEY, str(key)):
         return 0
     if isinstance(entry, dict) and not _is_collection(entry):
         return 1
-    return 0.5 if isinstance(entry, dict | list) else 3 if path else 2
+    if isinstance(entry, dict | list):
+        return 0.5
+    return 2 if isinstance(entry, int | float) or not path else 3
 
 
 def _built(value: Any, parts: list[_Part]) -> Any:

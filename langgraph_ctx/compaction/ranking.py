@@ -6,9 +6,10 @@ from itertools import islice
 from langgraph_ctx.compaction.clipping import Count
 from langgraph_ctx.compaction.values import ASSISTANT, USER, WITHIN, Value, held_by
 
-_HALF_LIFE = 0.04  # The age that halves a value's worth, for each token of the summary's cap.
+_HALF_LIFE = 0.08  # The age that halves a value's worth, for each token of the summary's cap.
 _TOKENS_FOR_EACH_NAMED_CALL = 250
 _SPOKEN_OF = 3
+_MOST_PASSED_OVER = 20
 
 
 def ranked(values: Sequence[Value], dialogue: str, cap: int) -> list[Value]:
@@ -25,7 +26,7 @@ def ranked(values: Sequence[Value], dialogue: str, cap: int) -> list[Value]:
         use = value.use * (_SPOKEN_OF if value.holder.rpartition("\t")[0] in spoken else 1)
         return use / (1 + value.age / (_HALF_LIFE * cap)) / tokens
 
-    best = sorted(values, key=worth, reverse=True)[: cap // 2]
+    best = sorted(values, key=worth, reverse=True)[: cap * 2 // 5]
     # A call costs as much to name as five values, so plain output often names only its tool.
     plain = dict.fromkeys(value.origin for value in best if not value.key)
     named = set(islice(plain, cap // _TOKENS_FOR_EACH_NAMED_CALL))
@@ -38,8 +39,9 @@ def chosen(values: Iterable[Value], tokens: int, count: Count) -> tuple[set[str]
     labels: set[tuple[str, ...]] = set()
     bare: dict[str, int] = {}  # Values with no label of their own, which a longer one can hold.
     held: set[str] = set()
+    passed_over = 0
     for value in values:
-        if tokens < 4:
+        if tokens < 4 or passed_over > _MOST_PASSED_OVER:
             break
         is_bare = not value.key or value.key.endswith(WITHIN)
         if is_bare and value.text in held:
@@ -61,6 +63,8 @@ def chosen(values: Iterable[Value], tokens: int, count: Count) -> tuple[set[str]
                 del bare[part]
             if is_bare:
                 bare[value.text] = size
+        else:
+            passed_over += 1
     return taken, tokens
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from itertools import groupby
 
 from langchain_core.messages import BaseMessage, HumanMessage
@@ -52,7 +53,8 @@ def fitted(notes: Notes, prompt: Sequence[Group], tokens: int, cap: int, count: 
     values = ranked(notes.values, "\n".join(spoken), cap)
     notes = _pruned(notes, remembered, values)
     said = _best_first(notes.said)
-    values = [value for value in values if not _stands_in(visible, value.text)]
+    is_visible = cache(partial(_stands_in, visible))
+    count = cache(count)
     bare = Notes(prose=notes.prose, prose_shown=True, recall=notes.recall)
     bare = replace(bare, prose_shown=count(bare.render()) <= tokens)
     room = tokens - count(bare.render())
@@ -60,7 +62,7 @@ def fitted(notes: Notes, prompt: Sequence[Group], tokens: int, cap: int, count: 
         left = room - count(SAID_HEADING) - count(VALUES_HEADING) - 4
         first = _take_said(said, int(left * _SAID_SHARE), count)
         quoted = "\n".join(item.text for item in first)
-        unquoted = (value for value in values if not _stands_in(quoted, value.text))
+        unquoted = (v for v in values if not (is_visible(v.text) or _stands_in(quoted, v.text)))
         texts, left = chosen(unquoted, left - sum(first.values()), count)
         shown = first | _take_said([item for item in said if item not in first], left, count)
         result = replace(

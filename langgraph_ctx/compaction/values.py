@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -22,7 +23,7 @@ _FILE = r"\.(?:[a-z]{1,2}|com|csv|docx|html|json|log|org|pdf|png|sql|toml|txt|xl
 _LONGEST_VALUE = 160
 _SCANNED_CHARACTERS = 60_000
 _DEEPEST = 8
-_CROWD = 60  # In a message with more values than this, each of them counts for less.
+_CROWD = 60
 _WEIGHTS = {"user": 8.0, "call": 6.0, "assistant": 1.5, "tool": 1.0}
 
 USER, ASSISTANT = "the user wrote", "you wrote"
@@ -65,9 +66,10 @@ def merged(
         for value in _values(passage, parameters):
             if value.text not in found or _clarity(value) > _clarity(found[value.text]):
                 found[value.text] = value
-        crowding = max(len(found) / _CROWD, 1) ** 0.5
+        crowd = max(len(found) / _CROWD, 1)
+        alike = Counter(value.key for value in found.values() if value.holder)
         for text, value in found.items():
-            use = value.use / crowding
+            use = value.use / (crowd * alike.get(value.key, 1)) ** 0.5  # One of many is worth less.
             if text in uses:  # That a tool says it once more is little sign that it is needed.
                 less, more = sorted((use, uses[text][0]))
                 use = more + less * (0.2 if passage.role == "tool" else 1)
@@ -102,7 +104,7 @@ def _values(passage: Passage, parameters: Collection[str]) -> Iterator[Value]:
         return
     origin = USER if passage.role == "user" else ASSISTANT
     for text, around in _in_dialogue(passage.text):
-        weight = _WEIGHTS[passage.role] * (0.3 if " " in text else _shape(text))
+        weight = _WEIGHTS[passage.role] * (0.15 if " " in text else _shape(text))
         yield Value(text, origin, "", around, refs, weight)
     for name, arguments in passage.calls:
         for text, _, key, score in _in_json(parse_json(arguments), ()):
@@ -138,7 +140,9 @@ def _words(text: str) -> list[str]:
 
 def held_by(word: str) -> set[str]:
     """The word, and the shorter names and paths that can be read off it."""
-    cuts = [match.start() for match in re.finditer(r"[./]", word)]
+    if "." not in word and "/" not in word:
+        return {word}
+    cuts = [at for at, character in enumerate(word) if character in "./"][-8:]
     starts, ends = (
         [0, *cuts, *(at + 1 for at in cuts)],
         [*cuts, *(at + 1 for at in cuts), len(word)],

@@ -31,7 +31,7 @@ def _objects(values: list[Value]) -> Iterator[str]:
     for value in values:
         objects.setdefault(value.holder, {}).setdefault(value.key, []).append(value.text)
     named = [_identified(holder, fields) for holder, fields in objects.items()]
-    for _, run in groupby(named, lambda pair: _row_kind(*pair) or id(pair)):
+    for _, run in groupby(named, lambda pair: _row_kind(pair[1]) or id(pair)):
         rows = list(run)
         if len(rows) > 1:
             yield _table(rows)
@@ -48,20 +48,21 @@ def _identified(holder: str, fields: _Fields) -> tuple[str, _Fields]:
     return name, {key: [text], **fields} if text else fields
 
 
-def _row_kind(name: str, fields: _Fields) -> str | None:
+def _row_kind(fields: _Fields) -> str | None:
     simple = all(len(texts) == 1 and not key.endswith(WITHIN) for key, texts in fields.items())
-    return next(iter(fields)) if name and simple else None
+    return next(iter(fields)) if simple else None
 
 
 def _table(rows: list[tuple[str, _Fields]]) -> str:
     names = {name for name, _ in rows}
     if len(names) > 1:
-        rows = [(name, {"name": [name], **fields}) for name, fields in rows]
+        rows = [(name, {"name": [name or "-"], **fields}) for name, fields in rows]
     keys = list(dict.fromkeys(key for _, fields in rows for key in fields))
     cells = (" ".join(_plain(fields.get(key, "-")[0]) for key in keys) for _, fields in rows)
-    title = f"{_plain(rows[0][0])} " if len(names) == 1 else ""
+    title = f"{_plain(rows[0][0])} " if len(names) == 1 and rows[0][0] else ""
     if len(keys) == 1:
-        return f"{title}({_key(keys[0])}{' '.join(cells)})"
+        column = _key(keys[0]) + " ".join(cells)
+        return f"{title}({column})" if title else column
     return f"{title}({' '.join(map(_plain, keys))}): {' | '.join(cells)}"
 
 

@@ -1,0 +1,175 @@
+import asyncio
+import json
+import threading
+
+import pytest
+from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.runnables import RunnableLambda
+from pydantic import BaseModel
+
+from benchmarks.checker import tokenize, tokens
+from langgraph_ctx import ContextNode, Policy
+from langgraph_ctx.testing import ScriptedModel
+from tests.support.graphs import MODEL, agent, chat, fitted, ids, text_of, thread, tool_round
+
+ASK = HumanMessage("What next?", id="ask")
+STRUCTURED = {"goal": "Move the depot.", "decisions": ["Use dock 4"], "warnings": ["Ice"]}
+
+
+class Structured(BaseModel):
+    goal: str
+
+
+def compacted(summarizer, messages=None, budget=2000, **policy):
+    reports = []
+    node = ContextNode(
+        MODEL,
+        max_input_tokens=budget,
+        summarizer=summarizer,
+        policy=Policy(**policy),
+        on_report=reports.append,
+    )
+    return fitted(node, [*(messages or chat(30)), ASK])[0], reports[0]
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        (json.dumps(STRUCTURED), "Goal: Move the depot.\nDecisions: Use dock 4\nWarnings: Ice"),
+        (f"Here:\n```json\n{json.dumps(STRUCTURED)}\n```", "Goal: Move the depot.\nDecisions"),
+        ("They are moving the depot.", "\nThey are moving the depot.\n"),
+        ("<think>Hm.</think>They are moving.", "\nThey are moving.\n"),
+        (STRUCTURED, "Goal: Move the depot."),
+        (Structured(goal="Move the depot."), "Goal: Move the depot."),
+    ],
+)
+def test_json_prose_and_structured_output_all_make_a_labelled_summary(reply, expected):
+    answer = AIMessage(reply) if isinstance(reply, str) else reply
+    prompt, report = compacted(RunnableLambda(lambda _: answer))
+    assert prompt[0].text.startswith("<conversation_summary>") and expected in prompt[0].text
+    assert report.summary_version == 1 and not report.errors
+
+
+def test_the_summarizer_sees_all_that_leaves_as_plain_text_in_pieces_that_fit():
+    summarizer = ScriptedModel(replies=lambda _: f"Part {len(summarizer.prompts)}.")
+    history = [*tool_round("c", "Shelf S-9 is bent.", key="K-1"), *chat(30), *chat(1, 3000, 30)]
+    prompt, report = compacted(summarizer, history, summarizer_max_input_tokens=800)
+    seen = "\n".join(map(text_of, summarizer.prompts))
+    assert all(tokens(piece) <= 800 for piece in summarizer.prompts)
+    assert {m.type for piece in summarizer.prompts for m in piece} == {"system", "human"}
+    assert 'lookup({"key": "K-1"})' in seen and "Shelf S-9 is bent." in seen
+    assert seen.count("racks") == text_of(history).count("racks") - text_of(prompt).count("racks")
+    assert "Part 1." in summarizer.prompts[1][1].text
+    assert set(report.summarized) == set(ids(history)) - set(ids(prompt))
+
+
+def test_an_overlong_summary_is_capped_and_cannot_crowd_out_the_values():
+    history = [*tool_round("c", '{"ticket": "T-5521"}'), *chat(30)]
+    prompt, _ = compacted(ScriptedModel(replies=["Fine. " * 9000]), history)
+    assert tokenize(prompt[0].text) < 2000 / 3 and "ticket=T-5521" in prompt[0].text
+
+
+@pytest.mark.parametrize("asynchronous", [False, True])
+def test_a_summarizer_that_hangs_is_given_up_on(asynchronous):
+    release, reports = threading.Event(), []
+
+    async def never(_):
+        await asyncio.Event().wait()
+
+    node = ContextNode(
+        MODEL,
+        max_input_tokens=2000,
+        summarizer=RunnableLambda(lambda _: release.wait(), never),
+        policy=Policy(summarizer_timeout=0.05),
+        on_report=reports.append,
+    )
+    state = {"messages": [*chat(30), ASK]}
+    update = asyncio.run(node.ainvoke(state)) if asynchronous else node.invoke(state)
+    release.set()
+    assert tokens(update["messages"].value) <= 2000
+    assert reports[0].errors == {"summarizer": "TimeoutError"}
+
+
+def test_hundreds_of_compactions_keep_the_summary_and_its_notes_bounded():
+    summarizer = ScriptedModel(replies=lambda prompt: prompt[1].text)
+    node = ContextNode(MODEL, max_input_tokens=1000, summarizer=summarizer)
+    prompt, memo, sizes = [], None, []
+    for n in range(300):
+        turn = [HumanMessage(f"Always check crate CR-{n:05}.", id=f"q{n}"), *chat(1, 600, n)[1:]]
+        prompt, memo = fitted(node, [*prompt, *turn], memo)
+        sizes.append(len(prompt[0].model_dump_json()))
+    assert prompt[0].response_metadata["langgraph_ctx"]["version"] == 299
+    assert max(sizes[200:]) <= 1.05 * max(sizes[100:200])
+
+
+def test_each_version_names_the_messages_that_it_covers():
+    chatbot = agent(1000, summarizer=ScriptedModel(replies=["A chat."]))
+    for n in range(25):
+        chatbot.say(f"Question {n}?")
+    audit = chatbot.saver.compactions(thread())
+    covered = [message.id for entry in audit for message in entry.messages]
+    assert [entry.version for entry in audit] == list(range(1, len(audit) + 1)) and len(audit) > 1
+    assert covered == ids(chatbot.saver.transcript(thread()))[: len(covered)]
+    assert set(covered).isdisjoint(ids(chatbot.prompt))
+
+
+@pytest.mark.parametrize("asynchronous", [False, True])
+def test_the_messages_stream_holds_only_the_agents_words(asynchronous):
+    summarizer = ScriptedModel(replies=["A chat."])
+    graph = agent(1000, replies=["Dock 4."], summarizer=summarizer).graph
+    arguments = ({"messages": [*chat(30), ASK]}, thread())
+
+    async def collect():
+        return [item async for item in graph.astream(*arguments, stream_mode="messages")]
+
+    sync = graph.stream(*arguments, stream_mode="messages")
+    streamed = asyncio.run(collect()) if asynchronous else list(sync)
+    assert summarizer.prompts and [message.text for message, _ in streamed] == ["Dock 4."]
+
+
+def test_compact_now_summarizes_a_thread_that_still_fits():
+    chatbot = agent(9000, summarizer=ScriptedModel(replies=["A short chat."]))
+    chatbot.say([*chat(5), ASK])
+    before = chatbot.saver.transcript(thread())
+    update = chatbot.node.compact(chatbot.graph.get_state(thread()).values)
+    chatbot.graph.update_state(thread(), update)
+    chatbot.say("And then?")
+    assert "A short chat." in chatbot.prompt[1].text and "a0" not in ids(chatbot.prompt)
+    assert chatbot.saver.transcript(thread())[:-2] == before
+
+
+class TestBackground:
+    def node(self, summarizer):
+        policy = Policy(background=True, summarizer_max_input_tokens=9000)
+        return ContextNode(MODEL, max_input_tokens=2000, summarizer=summarizer, policy=policy)
+
+    def begun(self):
+        called = threading.Event()
+        summarizer = ScriptedModel(replies=lambda p: called.set() or p[1].text.split("\n")[4])
+        node = self.node(summarizer)
+        prompt, memo = fitted(node, chat(14))
+        assert prompt == chat(14) and called.wait(30)
+        return node, summarizer, memo
+
+    def test_a_summary_begun_early_is_used_with_no_further_call(self):
+        node, summarizer, memo = self.begun()
+        prompt, _ = fitted(node, chat(18), memo)
+        assert "[user] How does aisle 0 look?" in prompt[0].text
+        assert len(summarizer.prompts) == 1
+
+    def test_it_is_thrown_away_if_its_span_was_edited(self):
+        node, _, memo = self.begun()
+        prompt, _ = fitted(node, [HumanMessage("Edited.", id="u0"), *chat(18)[1:]], memo)
+        assert "[user] Edited." in prompt[0].text and "aisle 0 look" not in prompt[0].text
+
+    def test_losing_it_with_the_process_loses_nothing(self):
+        _, summarizer, memo = self.begun()
+        prompt, _ = fitted(self.node(summarizer), chat(18), memo)
+        assert "[user] How does aisle 0 look?" in prompt[0].text
+
+    def test_what_left_beyond_its_span_is_summarized_later(self):
+        node, summarizer, memo = self.begun()
+        prompt, memo = fitted(node, chat(30), memo)
+        fitted(node, [*prompt, *chat(30, start=30)], memo)
+        seen = "\n".join(map(text_of, summarizer.prompts))
+        assert all(f"aisle {n} look" in seen for n in range(30))
