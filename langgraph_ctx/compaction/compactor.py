@@ -115,6 +115,7 @@ class Compactor:
         if summarizer is None:
             return Summarized(notes.prose, missed=list(notes.backlog))
         if job and span is not None:
+            self._check_spending(after, [])
             early = yield from job.result()
             covered = {message.id for group in span for message in group.messages}
             rest = [(p.id, str(p)) for p in passages if p.id not in covered]

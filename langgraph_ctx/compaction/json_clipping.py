@@ -1,7 +1,7 @@
 """Shortens JSON by its structure, so that it stays valid.
 
-Its parts are ranked: ids, names and numbers before other fields, early entries before late ones, the start
-of a long string before the rest, and empty fields last. As many are kept as fit.
+Its parts are ranked: ids, names and numbers before other fields, early entries before late ones,
+the start of a long string before the rest, and empty fields last. As many are kept as fit.
 """
 
 import heapq

@@ -30,14 +30,14 @@ class Memo:
     spent: int = 0
     recent: int = 0
     """A bit for each recent call, set if it compacted."""
-    cached: float = 0
-    """The share of the last bill that was read from the cache."""
+    cached: int = 0
+    """The tokens of the last bill that were read from the cache."""
     capped: int = 0
     """For how many requests in a row retrieval has filled its cap."""
     asked: str = ""
     """The request for which retrievers and long-term memory were last read."""
     promoted: bool = False
-    """Whether facts went from this thread to long-term memory."""
+    """Whether this thread has run with long-term memory, and so may have facts there."""
     stash: str | None = None
     """The record that holds originals which no checkpoint does."""
     view: dict[str, Any] | None = None

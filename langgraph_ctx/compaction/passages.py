@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from langchain_core.messages import BaseMessage
 
@@ -9,6 +10,7 @@ from langgraph_ctx.compaction.groups import Group, flatten
 from langgraph_ctx.history.content import Role, calls_of, role_of, text_of, to_json
 from langgraph_ctx.history.identity import id_of
 from langgraph_ctx.history.marks import MADE, kind_of
+from langgraph_ctx.redaction import redact_secrets
 
 _LONGEST = 400_000
 
@@ -35,8 +37,21 @@ def passages_leaving(
 ) -> list[Passage]:
     """The messages of `before` that are missing or shortened in `after`."""
     staying = {id(message) for message in flatten(after)}
-    leaving = (g for g in before if any(id(message) not in staying for message in g.messages))
-    return [passage for group in leaving for passage in _passages(group, staying, redact)]
+    passages: list[Passage] = []
+    for at, group in enumerate(before):
+        if any(id(message) not in staying for message in group.messages):
+            answers = at and group.kind == "user" and before[at - 1].kind == "assistant"
+            clean = partial(_answer, before[at - 1].text, redact) if answers else redact
+            passages += _passages(group, staying, clean)
+    return passages
+
+
+def _answer(question: str, redact: Callable[[str], str], text: str) -> str:
+    """A bare password is known only by the question before it."""
+    asked = redact_secrets(question.rstrip()[-120:]) + "\n"
+    if len(text) < 200 and (both := redact_secrets(asked + text)).startswith(asked):
+        text = both[len(asked) :]
+    return redact(text)
 
 
 def _passages(group: Group, staying: set[int], redact: Callable[[str], str]) -> Iterator[Passage]:

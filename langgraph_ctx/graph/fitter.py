@@ -1,5 +1,6 @@
 """One call of the core inside a graph: sources, long-term memory and the report around it."""
 
+import inspect
 import logging
 import time
 import warnings
@@ -68,6 +69,10 @@ class Fitter:
         if summarizer is not None and not hasattr(summarizer, "ainvoke"):
             raise TypeError(
                 f"summarizer must be a chat model or a runnable, not {type(summarizer).__name__}."
+            )
+        if inspect.iscoroutinefunction(on_report):
+            raise TypeError(
+                'on_report must be a plain function. Async code can read stream_mode="custom".'
             )
         self._memory = next((s for s in sources if isinstance(s, Memory)), None)
         self._sources = [memory.layer_of(s) if isinstance(s, Memory) else s for s in sources]

@@ -12,6 +12,7 @@ from langgraph_ctx.history.marks import FORMAT, KEY, check_format
 from langgraph_ctx.transcript.window import Window
 
 BEFORE_FIRST_STEP = -2
+_BULKY = ("content", "tool_calls", "artifact", "response_metadata", "page_content")
 
 
 @dataclass(frozen=True)
@@ -52,11 +53,7 @@ class Position:
     def at(
         cls, config: RunnableConfig, checkpoint: Checkpoint, metadata: Mapping[str, Any]
     ) -> "Position":
-        # The graph goes on to change its lists.
-        values = {
-            key: list(value) if isinstance(value, list) else value
-            for key, value in checkpoint["channel_values"].items()
-        }
+        values = {key: _held(key, value) for key, value in checkpoint["channel_values"].items()}
         step = metadata.get("step")
         return cls(
             config,
@@ -82,10 +79,22 @@ class Position:
 
     def weight(self) -> int:
         """Roughly, in bytes."""
-        total = 2000
-        for value in self.values.values():
-            items = getattr(value, "value", value)
-            for item in items if isinstance(items, list) else [items]:
-                content = getattr(item, "content", item)
-                total += 1000 + (len(content) if isinstance(content, str) else 1000)
-        return total
+        return 2000 + _size(self.values)
+
+
+def _held(key: str, value: Any) -> Any:
+    """Only what may be messages. A list is copied, since the graph goes on to change its own."""
+    if isinstance(value, list):
+        return list(value)
+    return value if key == MEMO_KEY or isinstance(value, tuple) else None  # A channel's own form.
+
+
+def _size(value: Any) -> int:
+    if isinstance(value, str | bytes):
+        return len(value)
+    if isinstance(value, dict):
+        return sum(map(_size, value.values()))
+    if isinstance(value, list | tuple):
+        return sum(map(_size, value))
+    fields = getattr(value, "__dict__", None)  # Of a message or a document.
+    return 1000 + sum(_size(part) for name in _BULKY if (part := fields.get(name))) if fields else 8

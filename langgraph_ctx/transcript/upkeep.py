@@ -39,15 +39,15 @@ def forget(
         traces.study(found)
         memos = Position.at(found.config, found.checkpoint, found.metadata).memos
         promoted = promoted or any(memo.get("promoted") for memo in memos.values())
-    if not traces.met:
-        return
-    if store is not None:
+    if store is not None and message_ids:
         yield from forget_facts(store, thread_id, message_ids)
-    elif promoted:
+    elif promoted and message_ids:
         raise ValueError(
-            f"Thread {thread_id!r} has facts in long-term memory, and forget must reach them. "
+            f"Thread {thread_id!r} may have facts in long-term memory, which forget must reach. "
             "Pass the graph's store as TranscriptSaver(inner, store=store). Nothing was erased."
         )
+    if not traces.met:
+        return
     eraser = Eraser(traces, (yield from _order(archive, thread_id)))
     yield from rewrite(archive, thread_id, rows, rows, eraser)
 

@@ -255,3 +255,11 @@ def test_a_quiet_chat_raises_no_flag():
         bot.say("Next?")
     assert text_of(bot.prompt).count("Next?") == 6
     assert [report.flags for report in bot.reports] == [()] * 6
+
+
+def test_an_async_callback_is_refused_since_it_would_never_run():
+    async def note(report):
+        pass
+
+    with pytest.raises(TypeError, match="plain function"):
+        agent(on_report=note)

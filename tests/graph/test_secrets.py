@@ -86,3 +86,10 @@ def test_the_model_sees_a_secret_while_its_message_is_in_the_prompt():
     bot = agent()
     bot.say("Log in for me. My password is hunter2.")
     assert "hunter2" in bot.prompt[-1].text
+
+
+def test_the_bare_answer_to_a_request_for_a_password_stays_out_of_the_summary():
+    bot = agent(summarizer=(summarizer := ScriptedModel()))
+    bot.say(["Log me in.", AIMessage("What is your password?"), "hunter2", *chat(10), "Next?"])
+    assert "What is your password?" in repr(summarizer.prompts)
+    assert "hunter2" not in repr((bot.prompt, summarizer.prompts))

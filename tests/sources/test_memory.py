@@ -1,4 +1,5 @@
 import json
+from datetime import timedelta
 
 import pytest
 from langchain.agents import create_agent
@@ -200,3 +201,17 @@ def test_a_store_that_is_down_is_reported_and_the_turn_goes_on(postgres_url):
 def test_a_graph_without_a_store_is_told_so():
     with pytest.raises(ValueError, match="store="):
         remembering(None).say("Hello")
+
+
+@pytest.mark.parametrize("how", ["deleted", "expired"])
+def test_forget_reaches_facts_whose_messages_are_already_gone(how):
+    bot = agent(store=(store := InMemoryStore()), sources=[Memory()])
+    config = thread(user_id="ann")
+    bot.say([HumanMessage("I live in Leeds.", id="told"), *chat(10), "Next?"], config)
+    if how == "deleted":
+        bot.saver.delete_thread("t")
+    else:
+        bot.saver.expire(config, older_than=timedelta())
+    assert len(store.search(())) == 1
+    bot.saver.forget(config, ["told"])
+    assert store.search(()) == []
