@@ -63,7 +63,7 @@ class Compactor:
         span = job.span_in(draft) if job else None
         for group in span or ():
             draft.drop(group)
-        after = self._apply_strategies(draft)
+        after = self._apply_strategies(draft, 0 if force else (self._limits.trigger - target) // 2)
         whole = {group.id: group for group in originals}
         staying = set(after)
         before = [g if g in staying else whole.get(g.id, g) for g in self._groups]
@@ -97,10 +97,16 @@ class Compactor:
     def _draft(self, target: int) -> Draft:
         return Draft(self._groups, self._limits, target, self._setup.reader, self._setup.cutter)
 
-    def _apply_strategies(self, draft: Draft) -> list[Group]:
+    def _apply_strategies(self, draft: Draft, leeway: int) -> list[Group]:
+        """What a strategy has shortened may overshoot by `leeway`, or it would go at once."""
+        whole = set(draft.groups)
         for strategy in self._setup.policy.strategies:
             strategy.compact(draft)
-        draft.drop_in_order(draft.movable)
+        shortened = sum(group.tokens for group in draft.groups if group not in whole)
+        for group in draft.movable:
+            if draft.excess <= min(shortened, leeway):
+                break
+            draft.drop(group)
         return draft.result()
 
     def _summarize(
@@ -177,7 +183,8 @@ class Compactor:
         key = job_key(self._groups)
         if self._tokens < early or setup.jobs.get(key):
             return
-        after = self._apply_strategies(self._draft(self._target - (limits.trigger - self._tokens)))
+        draft = self._draft(self._target - (limits.trigger - self._tokens))
+        after = self._apply_strategies(draft, (limits.trigger - self._target) // 2)
         staying = set(after)
         span = [group for group in self._groups if group not in staying]
         notes = Notes.of(self._summary) if self._summary else Notes()

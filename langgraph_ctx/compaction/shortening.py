@@ -20,10 +20,13 @@ from langgraph_ctx.history.content import (
 )
 from langgraph_ctx.history.identity import id_of, reference
 from langgraph_ctx.history.marks import Altered, altered, kind_of
+from langgraph_ctx.history.providers import without_item_ids
+from langgraph_ctx.history.repair import paired, still_running
 from langgraph_ctx.tokens.counter import Counter
 
 RECALL_TOOL = "recall_history"
 _QUESTION_CHARACTERS = 400
+_OVERSHOOT = 1.1  # A reply this near to its allowance keeps its thinking.
 
 
 @dataclass(frozen=True)
@@ -36,9 +39,9 @@ class Shortener:
         self, messages: Sequence[BaseMessage], tokens: int, focus: str
     ) -> list[BaseMessage]:
         sizes = [self.counter.message(message) for message in messages]
-        return [
-            self.clip(m, n, focus) for m, n in zip(messages, shares(sizes, tokens), strict=True)
-        ]
+        allowed = shares(sizes, tokens)
+        clipped = [self.clip(m, n, focus) for m, n in zip(messages, allowed, strict=True)]
+        return paired(clipped, still_running(messages))
 
     def clip(
         self, message: BaseMessage, tokens: int, focus: str = "", kind: Altered = "clipped"
@@ -48,13 +51,14 @@ class Shortener:
         if size <= tokens:
             return message
         best = self._clipped(message, tokens, focus, kind)
-        if self.counter.message(best) > tokens and not isinstance(message.content, str):
+        limit = tokens * _OVERSHOOT if isinstance(message, AIMessage) else tokens
+        if self.counter.message(best) > limit and not isinstance(message.content, str):
             # Thinking and server-tool blocks cannot be edited, only taken out whole.
             kept = [b for b in blocks_of(message) if is_mirror(b) or b.get("type") == "tool_result"]
             rest = [b for b in blocks_of(message) if b not in kept]
             text = text_of(HumanMessage(list(rest))) or self._marker(message, "reasoning left out")
             flat = altered(message, kind, content=[{"type": "text", "text": text}, *kept])
-            best = self._clipped(flat, tokens, focus, kind)
+            best = self._clipped(without_item_ids(flat), tokens, focus, kind)
         return best if self.counter.message(best) < size else message
 
     def mask(self, message: BaseMessage, keep_tokens: int) -> BaseMessage:

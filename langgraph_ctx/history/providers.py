@@ -89,6 +89,23 @@ def without_last_reasoning(message: BaseMessage) -> BaseMessage:
     return without_blocks(message, last.__contains__) if last else message
 
 
+def without_item_ids(message: BaseMessage) -> BaseMessage:
+    """OpenAI refuses a call that names its stored item, if the reasoning before that is gone."""
+    blocks = []
+    for block in blocks_of(message):
+        if block.get("type") == "function_call":
+            block = _without("id", block)
+        elif "item_id" in (block.get("extras") or ()):
+            block = {**block, "extras": _without("item_id", block["extras"])}
+        blocks.append(block)
+    extras = _without("__openai_function_call_ids__", message.additional_kwargs)
+    return altered(message, "repaired", content=blocks, additional_kwargs=extras)
+
+
+def _without(key: str, fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if name != key}
+
+
 def with_fillers(messages: Iterable[BaseMessage], rules: Rules) -> Iterator[BaseMessage]:
     """Adds the turns that the rules miss. Each depends only on what precedes it."""
     previous = speaker = ""

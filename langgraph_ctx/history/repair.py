@@ -47,7 +47,7 @@ def repair(messages: Iterable[BaseMessage], call_ids: set[str]) -> list[list[Bas
         if opened or closed:
             served.append(len(runs) - 1)
     for at in set(served):
-        runs[at] = _paired(runs[at], running=pending if at == len(runs) - 1 else set())
+        runs[at] = paired(runs[at], running=pending if at == len(runs) - 1 else set())
     return runs
 
 
@@ -156,10 +156,17 @@ def _server_id(block: dict[str, Any]) -> str:
     return str(block.get("tool_use_id") or block.get("tool_call_id") or "")
 
 
-def _paired(run: list[BaseMessage], running: set[str]) -> list[BaseMessage]:
+def _all_server_calls(run: Iterable[BaseMessage]) -> Iterator[set[str]]:
+    return (set[str]().union(*sets) for sets in zip(*map(_server_calls, run), strict=True))
+
+
+def still_running(run: Iterable[BaseMessage]) -> set[str]:
+    opened, closed = _all_server_calls(run)
+    return opened - closed
+
+
+def paired(run: list[BaseMessage], running: set[str]) -> list[BaseMessage]:
     """Claude refuses half of a call to its own tools, unless that call is still running."""
-    opened, closed = (
-        set[str]().union(*sets) for sets in zip(*map(_server_calls, run), strict=True)
-    )
+    opened, closed = _all_server_calls(run)
     lone = {name for name in (opened ^ closed) - running if name.startswith(_CLAUDES_OWN)}
     return [without_blocks(m, lambda b: _server_id(b) in lone) for m in run] if lone else run

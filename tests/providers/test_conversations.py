@@ -116,12 +116,7 @@ def test_nor_with_standard_blocks_masking_and_a_changing_source(api, saver):
     assert any("old output left out" in json.dumps(body) for body in provider.accepted)
 
 
-def apis(names, failing):
-    mark = pytest.mark.xfail(reason="Clipping takes a signed block from its partner.")
-    return [pytest.param(name, marks=[mark] * (name in failing)) for name in names]
-
-
-@pytest.mark.parametrize("api", apis(APIS, ["claude"]))
+@pytest.mark.parametrize("api", APIS)
 def test_oversize_arguments_are_clipped_beside_their_reasoning(api, saver):
     turns = [Turn(calls=calls("a", 10, note=filler(5000)), thinking="Hm."), Turn("Saved.")]
     with Provider(api, turns, window=BUDGET) as provider:
@@ -129,10 +124,9 @@ def test_oversize_arguments_are_clipped_beside_their_reasoning(api, saver):
     assert "clipped to fit" in json.dumps(provider.accepted[-1])
 
 
-@pytest.mark.parametrize(
-    "api", apis(["responses", "claude_binding", "gemini"], ["responses", "claude_binding"])
-)
-def test_oversize_reasoning_and_server_results_leave_a_valid_request(api, saver):
+@pytest.mark.parametrize("blocks", [{}, {"output_version": "v1"}], ids=["native", "standard"])
+@pytest.mark.parametrize("api", ["responses", "claude_binding", "gemini"])
+def test_oversize_reasoning_and_server_results_leave_a_valid_request(api, blocks, saver):
     turns = [
         Turn(calls=calls("a", 10), thinking=filler(5000)),
         Turn(calls=calls("b", 10), search="Racks"),
@@ -140,7 +134,7 @@ def test_oversize_reasoning_and_server_results_leave_a_valid_request(api, saver)
         Turn("Done.", search=filler(5000)),
     ]
     with Provider(api, turns, window=BUDGET) as provider:
-        converse(build("node", provider, saver), provider, 2)
+        converse(build("node", provider, saver, provider.model(**blocks)), provider, 2)
     assert len(provider.accepted) == 5
 
 
@@ -187,7 +181,7 @@ def test_each_providers_overflow_is_recovered_in_one_retry(api, how, saver):
         state = graph.invoke({"messages": [*chat(60), HumanMessage("Which dock?")]}, thread())
     assert state["messages"][-1].text == "OK."
     assert len(provider.refused) == 1
-    assert 300 < billed(provider.accepted[0]) <= 1500
+    assert 200 < billed(provider.accepted[0]) <= 1500
 
 
 @pytest.mark.parametrize("api", ["chat", "claude", "gemini"])
