@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from langgraph_ctx.compaction.accounting import check_spending
 from langgraph_ctx.compaction.background import HEAD_START, Job, job_key
 from langgraph_ctx.compaction.draft import SUMMARY_FLOOR, Draft, Limits
-from langgraph_ctx.compaction.groups import Group, flatten, latest_request
+from langgraph_ctx.compaction.groups import Group, flatten, latest_request, tokens_of
 from langgraph_ctx.compaction.memo import Memo
 from langgraph_ctx.compaction.notes import Notes
 from langgraph_ctx.compaction.passages import Passage, passages_leaving
@@ -37,7 +37,7 @@ def summary_cap(setup: Setup, room: int) -> int:
 class Compactor:
     def __init__(self, setup: Setup, groups: list[Group], room: int, memo: Memo) -> None:
         self._setup, self._groups, self._memo = setup, groups, memo
-        self._tokens = sum(group.tokens for group in groups)
+        self._tokens = tokens_of(groups)
         fixed = [group for group in groups if group.kind not in ("user", "assistant", "tools")]
         self._summary = next((g.messages[0] for g in fixed if g.kind == "summary"), None)
         request = latest_request(groups)
@@ -73,9 +73,7 @@ class Compactor:
         if unchanged and self._tokens <= self._limits.room and not (force and notes.backlog):
             return None
         after = [group for group in after if group.kind != "summary"]
-        if self._limits.room < sum(group.tokens for group in after) or (
-            unchanged and not self._summary
-        ):
+        if self._limits.room < tokens_of(after) or (unchanged and not self._summary):
             return Compaction(after)  # It cannot fit, so no summary is worth paying for.
         summarized = yield from self._summarize(notes, passages, after, job, span)
         notes = noted(notes, passages, self._setup.parameters, self._cap)
@@ -86,7 +84,7 @@ class Compactor:
         if self._tokens > limits.room:
             return self._target
         if self._tokens > limits.trigger:
-            movable = sum(group.tokens for group in self._draft(0).movable)
+            movable = tokens_of(self._draft(0).movable)
             if movable >= _WORTHWHILE * (limits.room - self._floor):
                 return self._target
         timers = (getattr(strategy, "due", None) for strategy in self._setup.policy.strategies)
@@ -136,7 +134,7 @@ class Compactor:
     def _check_spending(self, prompt: list[Group], texts: list[tuple[str, str]]) -> None:
         setup = self._setup
         if setup.max_thread_tokens is not None:
-            tokens = setup.budget.fixed + sum(group.tokens for group in prompt) + 2 * self._cap
+            tokens = setup.budget.fixed + tokens_of(prompt) + 2 * self._cap
             tokens += sum(setup.counter.text(text) for _, text in texts)
             check_spending(setup, self._memo, tokens)
 
@@ -159,7 +157,7 @@ class Compactor:
             backlog=tuple(reversed(backlog)),
             recall=setup.cutter.recall,
         )
-        free = self._limits.room - sum(group.tokens for group in after)
+        free = self._limits.room - tokens_of(after)
         tokens = min(self._limits.summary, free) - 8  # Less the message's own overhead.
         notes = fitted(notes, after, tokens, self._cap, setup.counter.text)
         at = next((at for at, g in enumerate(after) if g.kind not in ("system", "source")), 0)

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from langchain_core.messages import BaseMessage
 
-from langgraph_ctx.compaction.groups import HISTORY, Group, Reader, latest_request
+from langgraph_ctx.compaction.groups import HISTORY, Group, Reader, latest_request, tokens_of
 from langgraph_ctx.compaction.shortening import Shortener, question_in
 
 SUMMARY_FLOOR = 60
@@ -104,7 +104,7 @@ class Draft:
         """Protects these groups from later strategies, if together they fit."""
         new = [self._groups[group.id] for group in groups if self._is_movable(group)]
         held = sum(g.tokens for g in self._groups.values() if self._is_held(g))
-        fits = held + sum(g.tokens for g in new) + self._limits.summary <= self._limits.trigger
+        fits = held + tokens_of(new) + self._limits.summary <= self._limits.trigger
         if fits:
             self._kept.update(group.id for group in new)
         return fits

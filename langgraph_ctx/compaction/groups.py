@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
+from operator import attrgetter, is_
 from typing import Any, Literal, NamedTuple
 
 from langchain_core.messages import BaseMessage
@@ -42,14 +44,24 @@ def flatten(groups: Iterable[Group]) -> list[BaseMessage]:
     return [message for group in groups for message in group.messages]
 
 
+def tokens_of(groups: Iterable[Group]) -> int:
+    return sum(map(attrgetter("tokens"), groups))
+
+
+def digests_of(groups: Iterable[Group]) -> list[str]:
+    return [name for group in groups for name in group.digests]
+
+
 def latest_request(groups: Sequence[Group]) -> Group | None:
     return next((group for group in reversed(groups) if group.kind == "user"), None)
 
 
-class _Prompt(NamedTuple):
-    messages: list[BaseMessage]
-    fields: list[dict[str, Any]]
+class Reading(NamedTuple):
     groups: list[Group]
+    digests: list[str]
+    """One for each message of the groups."""
+    fields: list[object] = []  # noqa: RUF012
+    """The values of all the messages' fields, if they are known to have needed no repair."""
 
 
 class Reader:
@@ -58,7 +70,7 @@ class Reader:
     def __init__(self, counter: Counter, rules: Rules) -> None:
         self._counter = counter
         self._rules = rules
-        self._prompts: Lru[_Prompt] = Lru(_REMEMBERED_TOKENS)
+        self._prompts: Lru[tuple[list[BaseMessage], Reading]] = Lru(_REMEMBERED_TOKENS)
 
     def group(self, messages: Sequence[BaseMessage]) -> Group:
         head = messages[0]
@@ -70,19 +82,19 @@ class Reader:
         digests = tuple(map(content_digest, messages))
         return Group(id_of(head), kind, tuple(messages), tokens, digests, call_ids)
 
-    def read(self, messages: list[BaseMessage]) -> list[Group]:
-        groups = self._extended(messages)
-        if groups is None:
-            groups = self._parse(messages, set())
-            if self._rules.strict:
-                groups.sort(key=lambda group: group.kind != "system")
-        return groups
+    def read(self, messages: list[BaseMessage]) -> Reading:
+        if reading := self._extended(messages):
+            return reading
+        groups = self._parse(messages, set())
+        if self._rules.strict:
+            groups.sort(key=lambda group: group.kind != "system")
+        return Reading(groups, digests_of(groups))
 
-    def remember(self, prompt: list[BaseMessage], groups: list[Group], tokens: int) -> None:
+    def remember(self, prompt: list[BaseMessage], reading: Reading, tokens: int) -> None:
         """Notes a finished prompt, so that the next call reads only what was added to it."""
-        if groups:
-            fields = list(map(dict, map(vars, prompt)))
-            self._prompts.put(prompt[-1].id, _Prompt(prompt, fields, groups), tokens)
+        if prompt:
+            fields = reading.fields or _fields(prompt)
+            self._prompts.put(prompt[-1].id, (prompt, reading._replace(fields=fields)), tokens)
 
     def _parse(self, messages: Iterable[BaseMessage], call_ids: set[str]) -> list[Group]:
         messages = (message for message in messages if kind_of(message) != "filler")
@@ -90,18 +102,24 @@ class Reader:
             messages = map(filled, messages)
         return [self.group(run) for run in repair(messages, call_ids)]
 
-    def _extended(self, messages: list[BaseMessage]) -> list[Group] | None:
+    def _extended(self, messages: list[BaseMessage]) -> Reading | None:
         found = (self._prompts.pop(message.id) for message in messages[:-_LOOK_BACK:-1])
-        known = next(filter(None, found), None)
+        prompt, known = next(filter(None, found), ([], None))
         if known is None:
             return None
-        size = len(known.messages)
-        for objects in (messages[:size], known.messages):  # Either may have been edited in place.
-            if list(map(vars, objects)) != known.fields:
+        start, new = messages[: len(prompt)], messages[len(prompt) :]
+        # Either list may have been edited in place.
+        for objects in [start] if all(map(is_, start, prompt)) else [start, prompt]:
+            if _fields(objects) != known.fields:
                 return None
         *settled, last = known.groups
-        tail = [*last.messages, *messages[size:]]
-        added = self._parse(tail, {call_id for group in settled for call_id in group.call_ids})
+        tail = [*last.messages, *new]
+        added = self._parse(tail, set(chain.from_iterable(map(attrgetter("call_ids"), settled))))
         if flatten(added) != tail or any(group.kind not in HISTORY for group in added):
             return None  # The repair may reach further back.
-        return settled + added
+        digests = known.digests[: -len(last.messages)] + digests_of(added)
+        return Reading(settled + added, digests, known.fields + _fields(new))
+
+
+def _fields(messages: list[BaseMessage]) -> list[object]:
+    return list(chain.from_iterable(map(dict.values, map(vars, messages))))

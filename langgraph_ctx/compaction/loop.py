@@ -15,7 +15,7 @@ from langchain_core.messages import BaseMessage
 
 from langgraph_ctx.compaction.accounting import account, check_spending
 from langgraph_ctx.compaction.compactor import Compaction, Compactor, summary_cap
-from langgraph_ctx.compaction.groups import Group, flatten
+from langgraph_ctx.compaction.groups import Group, Reading, digests_of, flatten, tokens_of
 from langgraph_ctx.compaction.memo import Memo
 from langgraph_ctx.compaction.oversize import fit_request, fit_results
 from langgraph_ctx.compaction.report import Usage
@@ -53,8 +53,9 @@ def fit(
     force: bool = False,
 ) -> Steps[Fit]:
     """`messages` each have an id of their own, and are not changed."""
-    groups = originals = setup.reader.read(messages)
-    intact = _prefix_digest(setup, groups, memo.size) == memo.digest
+    reading = setup.reader.read(messages)
+    groups = originals = reading.groups
+    intact = _starts_as_before(setup, reading, memo)
     memo, previous = account(setup, memo, messages, intact)
     room = setup.budget.room(memo.calibration, memo.limit) - _filler_tokens(setup, groups)
 
@@ -69,7 +70,7 @@ def fit(
         signed = flatten(originals) if intact else [] if memo.digest else messages
         groups = _unsigned(setup, groups, signed)
 
-    tokens = sum(group.tokens for group in groups)
+    tokens = tokens_of(groups)
     if tokens > room:
         raise _does_not_fit(setup, groups, room)
     plain = flatten(groups)
@@ -80,18 +81,20 @@ def fit(
     if not summarizer_tokens:  # Otherwise the check came before the summarizer's call.
         check_spending(setup, memo, used)
 
-    setup.reader.remember(prompt, groups, tokens)
+    if groups != originals or len(prompt) != len(messages) or len(plain) != len(prompt):
+        reading = Reading(groups, digests_of(groups))
+        intact = _starts_as_before(setup, reading, memo)
+    setup.reader.remember(prompt, reading, tokens)
     return Fit(
         prompt=prompt,
         groups=groups,
-        changed=list(map(vars, prompt)) != list(map(vars, messages)),
-        prefix_changed=bool(memo.digest)
-        and _prefix_digest(setup, groups, memo.size) != memo.digest,
+        changed=not reading.fields and list(map(vars, prompt)) != list(map(vars, messages)),
+        prefix_changed=bool(memo.digest) and not intact,
         memo=replace(
             memo,
             size=len(plain),
             last=id_of(plain[-1]) if plain else "",
-            digest=_prefix_digest(setup, groups, len(plain)),
+            digest=digest(setup.digest, *reading.digests),
             estimate=estimate,
             used=used,
             spent=memo.spent + summarizer_tokens,
@@ -112,8 +115,8 @@ def layers(setup: Setup, groups: list[Group]) -> dict[str, int]:
     return sizes
 
 
-def _prefix_digest(setup: Setup, groups: list[Group], size: int) -> str:
-    return digest(setup.digest, *[d for group in groups for d in group.digests][:size])
+def _starts_as_before(setup: Setup, reading: Reading, memo: Memo) -> bool:
+    return digest(setup.digest, *reading.digests[: memo.size]) == memo.digest
 
 
 def _filler_tokens(setup: Setup, groups: list[Group]) -> int:

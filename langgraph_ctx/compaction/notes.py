@@ -2,7 +2,8 @@
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
@@ -37,6 +38,8 @@ class Notes:
     prose_shown: bool = False
     said: tuple[Said, ...] = ()
     values: tuple[Value, ...] = ()
+    shown: frozenset[str] = frozenset()
+    """The texts of the values that the model sees. The others wait for room, or for more use."""
     backlog: tuple[tuple[str, str], ...] = ()
     """Ids and texts of the messages that have left, and that the summarizer has yet to see."""
     recall: bool = False
@@ -46,29 +49,34 @@ class Notes:
         data = json.loads(mark_of(summary).get("notes", "{}"))
         data["said"] = tuple(map(Said._make, data.get("said", ())))
         data["backlog"] = tuple(map(tuple, data.get("backlog", ())))
+        runs = data.get("values", ())
         data["values"] = tuple(
-            Value(text, *label, use, age, bool(shown))  # type: ignore[call-arg]
-            for label, run in data.get("values", ())
-            for text, use, age, shown in run
+            Value._make((text, *label, use, seen))
+            for label, run in runs
+            for text, use, seen, _ in run
         )
+        data["shown"] = frozenset(text for _, run in runs for text, _, _, shown in run if shown)
         return cls(**data)
 
     def dump(self) -> str:
         """One string, which costs a checkpoint far less than nested lists do."""
         runs = [
-            (label, [(v.text, v.use, v.age, int(v.shown)) for v in run])
+            (label, [(v.text, v.use, v.seen, int(v.text in self.shown)) for v in run])
             for label, run in groupby(self.values, lambda value: value[1:5])
         ]
-        return json.dumps({**vars(self), "values": runs}, ensure_ascii=False, separators=(",", ":"))
+        data = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "shown"}
+        data["values"] = runs
+        return json.dumps(data, ensure_ascii=False, separators=(",", ":"))
 
-    def render(self) -> str:
+    @cached_property
+    def text(self) -> str:
         heading = "Notes on older messages that were removed. This is no new request."
         parts = [heading + (f" {RECALL_TOOL} can search them." if self.recall else "")]
         if self.prose and self.prose_shown:
             parts.append(self.prose)
         if said := [f"- {to_json(item.text)}" for item in self.said if item.shown]:
             parts.append("\n".join([SAID_HEADING, *said]))
-        if values := list(value_lines(value for value in self.values if value.shown)):
+        if values := list(value_lines(value for value in self.values if value.text in self.shown)):
             parts.append("\n".join([VALUES_HEADING, *values]))
         return f"<{TAG}>\n" + defused("\n\n".join(parts)) + f"\n</{TAG}>"
 

@@ -1,7 +1,7 @@
 """Clips what the prompt must hold but cannot hold whole, before it is first sent."""
 
 from langgraph_ctx.compaction.draft import SUMMARY_FLOOR
-from langgraph_ctx.compaction.groups import HISTORY, Group, latest_request
+from langgraph_ctx.compaction.groups import HISTORY, Group, latest_request, tokens_of
 from langgraph_ctx.compaction.setup import Setup
 from langgraph_ctx.compaction.shortening import question_in
 from langgraph_ctx.history.content import role_of
@@ -31,11 +31,11 @@ def fit_results(setup: Setup, groups: list[Group], room: int, summary_cap: int) 
     request = latest_request(groups)
     if cap := setup.policy.max_result_tokens:
         groups = [_capped(setup, g, cap, request) if g.tokens > cap else g for g in groups]
-    if sum(group.tokens for group in groups) <= room:
+    if tokens_of(groups) <= room:
         return groups
     history = [group for group in groups if group.kind in HISTORY]
     needed = [g for g in groups if g is request or g.kind in ("system", "source")]
-    free = room - sum(group.tokens for group in needed)
+    free = room - tokens_of(needed)
     if len(groups) > len(needed) + 1:
         free -= max(SUMMARY_FLOOR, min(summary_cap, free // 2) // 2)
     if history and history[-1] is not request:

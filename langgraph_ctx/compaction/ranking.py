@@ -1,15 +1,25 @@
 """Chooses the values that are worth their tokens."""
 
+from bisect import bisect
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from itertools import accumulate, islice
+from typing import NamedTuple
 
 from langgraph_ctx.compaction.clipping import Count
-from langgraph_ctx.compaction.values import ASSISTANT, USER, WITHIN, Value, held_by
+from langgraph_ctx.compaction.values import ASSISTANT, USER, WITHIN, Value, clock, held_by
 
 _HALF_LIFE = 0.08  # The age that halves a value's worth, for each token of the summary's cap.
 _TOKENS_FOR_EACH_NAMED_CALL = 250
 _SPOKEN_OF = 3
+_POOL = 1.5  # The values that are remembered, as a multiple of what the cap can show.
 _MOST_PASSED_OVER = 20
+
+
+class Pick(NamedTuple):
+    text: str
+    tokens: int
+    holds: set[str]
+    """Earlier picks that can be read off this one, and so need no place of their own."""
 
 
 def ranked(values: Sequence[Value], dialogue: str, cap: int) -> list[Value]:
@@ -18,24 +28,25 @@ def ranked(values: Sequence[Value], dialogue: str, cap: int) -> list[Value]:
     Worth is use and recency for each token, and more for an object that `dialogue` names.
     """
     dialogue = dialogue.lower()
-    names = {value.holder.rpartition("\t")[0] for value in values}
-    spoken = {name for name in names if len(name) > 3 and name.lower() in dialogue}
+    names = {holder: holder.rpartition("\t")[0] for holder in {value.holder for value in values}}
+    spoken = {key for key, name in names.items() if len(name) > 3 and name.lower() in dialogue}
+    halved = clock(values) + _HALF_LIFE * cap
 
     def worth(value: Value) -> float:
-        tokens = 2 + len(value.key if value.origin in (USER, ASSISTANT) else value.text) / 5
-        use = value.use * (_SPOKEN_OF if value.holder.rpartition("\t")[0] in spoken else 1)
-        return use / (1 + value.age / (_HALF_LIFE * cap)) / tokens
+        use = value.use * (_SPOKEN_OF if value.holder in spoken else 1)
+        return use / (halved - value.seen) / _rough_tokens(value)
 
-    best = sorted(values, key=worth, reverse=True)[: cap * 2 // 5]
+    best = sorted(values, key=worth, reverse=True)
+    del best[bisect(list(accumulate(map(_rough_tokens, best))), _POOL * cap) :]
     # A call costs as much to name as five values, so plain output often names only its tool.
     plain = dict.fromkeys(value.origin for value in best if not value.key)
     named = set(islice(plain, cap // _TOKENS_FOR_EACH_NAMED_CALL))
     return [v if v.key or v.origin in named else v._replace(origin=_by_tool(v)) for v in best]
 
 
-def chosen(values: Iterable[Value], tokens: int, count: Count) -> tuple[set[str], int]:
-    """The texts of the first values that fit with their labels, and the tokens left over."""
-    taken: set[str] = set()
+def picked(values: Iterable[Value], tokens: int, count: Count) -> list[Pick]:
+    """The first values that fit with their labels. Any start of the list stands by itself."""
+    picks: list[Pick] = []
     labels: set[tuple[str, ...]] = set()
     bare: dict[str, int] = {}  # Values with no label of their own, which a longer one can hold.
     held: set[str] = set()
@@ -46,26 +57,33 @@ def chosen(values: Iterable[Value], tokens: int, count: Count) -> tuple[set[str]
         is_bare = not value.key or value.key.endswith(WITHIN)
         if is_bare and value.text in held:
             continue
-        new = [label for label in _labels(value) if label not in labels and label[-1]]
-        size = 0 if value.origin in (USER, ASSISTANT) else count(f" {value.text}")
+        cost = size = 0 if value.origin in (USER, ASSISTANT) else count(f" {value.text}")
+        new = [label for label in _labels(value) if label[-1] and label not in labels]
+        for label in new:
+            cost += count(label[-1]) + 1
         parts = held_by(value.text)
-        replaced = parts.intersection(bare)
-        cost = (
-            size + sum(count(label[-1]) + 1 for label in new) - sum(map(bare.__getitem__, replaced))
-        )
-        if cost <= tokens:
-            tokens -= cost
-            taken.add(value.text)
-            labels.update(new)
-            held |= parts
-            for part in replaced:
-                taken.remove(part)
-                del bare[part]
-            if is_bare:
-                bare[value.text] = size
-        else:
+        replaced = bare.keys() & parts
+        cost -= sum(map(bare.__getitem__, replaced))
+        if cost > tokens:
             passed_over += 1
-    return taken, tokens
+            continue
+        tokens -= cost
+        picks.append(Pick(value.text, cost, replaced))
+        labels.update(new)
+        held |= parts
+        for part in replaced:
+            del bare[part]
+        if is_bare:
+            bare[value.text] = size
+    return picks
+
+
+def texts_of(picks: Sequence[Pick]) -> frozenset[str]:
+    return frozenset(pick.text for pick in picks).difference(*(pick.holds for pick in picks))
+
+
+def _rough_tokens(value: Value) -> float:
+    return 2 + len(value.key if value.origin in (USER, ASSISTANT) else value.text) / 5
 
 
 def _labels(value: Value) -> list[tuple[str, ...]]:

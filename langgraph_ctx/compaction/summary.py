@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from itertools import groupby
 
 from langchain_core.messages import BaseMessage, HumanMessage
@@ -12,7 +12,7 @@ from langgraph_ctx.compaction.clipping import Count
 from langgraph_ctx.compaction.groups import HISTORY, Group, flatten
 from langgraph_ctx.compaction.notes import SAID_HEADING, SUMMARY_ID, VALUES_HEADING, Notes, Said
 from langgraph_ctx.compaction.passages import Passage
-from langgraph_ctx.compaction.ranking import chosen, ranked
+from langgraph_ctx.compaction.ranking import picked, ranked, texts_of
 from langgraph_ctx.compaction.values import Value, merged
 from langgraph_ctx.history.content import full_text, text_of
 from langgraph_ctx.history.identity import id_of, reference
@@ -20,6 +20,7 @@ from langgraph_ctx.history.marks import MADE, kind_of, made, mark_of
 
 PROSE_SHARE = 0.4
 _SAID_SHARE = 0.2
+_PUNCTUATION = 0.02  # Allowing for it saves measuring the summary twice.
 _RECENT = 10
 _SAID_CHARACTERS = 240
 
@@ -51,30 +52,34 @@ def fitted(notes: Notes, prompt: Sequence[Group], tokens: int, cap: int, count: 
         *(s.text for s in remembered),
     ]
     values = ranked(notes.values, "\n".join(spoken), cap)
-    notes = _pruned(notes, remembered, values)
-    said = _best_first(notes.said)
-    is_visible = cache(partial(_stands_in, visible))
-    count = cache(count)
+    return _showing(_pruned(notes, remembered, values), values, visible, tokens, cache(count))
+
+
+def _showing(notes: Notes, values: list[Value], visible: str, tokens: int, count: Count) -> Notes:
+    """Some of the user's words, then the values that the prompt lacks, then more of the words."""
     bare = Notes(prose=notes.prose, prose_shown=True, recall=notes.recall)
-    bare = replace(bare, prose_shown=count(bare.render()) <= tokens)
-    room = tokens - count(bare.render())
+    bare = replace(bare, prose_shown=count(bare.text) <= tokens)
+    room = tokens - count(bare.text) - count(SAID_HEADING) - count(VALUES_HEADING) - 4
+    room -= int(room * _PUNCTUATION)
+    said = _best_first(notes.said)
+    first = _take_said(said, int(room * _SAID_SHARE), count)
+    room -= sum(first.values())
+    visible = "\n".join([*(item.text for item in first), visible])
+    picks = picked((value for value in values if not _stands_in(visible, value.text)), room, count)
+    room -= sum(pick.tokens for pick in picks)
+    more = _take_said([item for item in said if item not in first], room, count)
     while True:
-        left = room - count(SAID_HEADING) - count(VALUES_HEADING) - 4
-        first = _take_said(said, int(left * _SAID_SHARE), count)
-        quoted = "\n".join(item.text for item in first)
-        unquoted = (v for v in values if not (is_visible(v.text) or _stands_in(quoted, v.text)))
-        texts, left = chosen(unquoted, left - sum(first.values()), count)
-        shown = first | _take_said([item for item in said if item not in first], left, count)
         result = replace(
             notes,
             prose_shown=bare.prose_shown,
-            said=tuple(item._replace(shown=item in shown) for item in notes.said),
-            values=tuple(Value(*value[:-1], value.text in texts) for value in notes.values),
+            said=tuple(item._replace(shown=item in first or item in more) for item in notes.said),
+            shown=texts_of(picks),
         )
-        over = count(result.render()) - tokens
-        if over <= 0 or room <= 0:
+        over = count(result.text) - tokens
+        if over <= 0 or not (first or picks or more):
             return result
-        room -= over + 2
+        while over > 0 and (first or picks or more):
+            over -= picks.pop().tokens if picks and not more else (more or first).popitem()[1]
 
 
 def summary_message(
@@ -97,7 +102,7 @@ def summary_message(
         follows=reference(follows.id) if follows else None,
         notes=notes.dump(),
     )
-    return HumanMessage(notes.render(), id=SUMMARY_ID, response_metadata=mark)
+    return HumanMessage(notes.text, id=SUMMARY_ID, response_metadata=mark)
 
 
 def _said(passage: Passage, length: int) -> Iterator[Said]:

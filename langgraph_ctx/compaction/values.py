@@ -3,14 +3,14 @@
 import itertools
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from langgraph_ctx.compaction.json_clipping import NAME_KEYS, own_id
 from langgraph_ctx.compaction.passages import Passage
 from langgraph_ctx.history.content import parse_json
 from langgraph_ctx.history.identity import reference
-from langgraph_ctx.redaction import redact_secrets
 
 _WORD = r"https?://[^\s\"'<>)\]]+|[\w@/#$€£+](?:[\w@/.#-]|(?<=\d)[:+](?=\d)|\+(?=\w{1,30}@)){2,}"
 _EXACT = r"[\d_/@]|[a-z][A-Z]|\w\.[a-z]{2}"
@@ -45,9 +45,13 @@ class Value(NamedTuple):
     """References to the messages that all of the above come from."""
     use: float
     """Grows with each mention, most of all by the user or in a call."""
-    age: int = 0
-    """The text that has left since its last mention, in hundreds of characters."""
-    shown: bool = False
+    seen: int = 0
+    """The time of its last mention, by `clock`."""
+
+
+def clock(values: Iterable[Value]) -> int:
+    """Time is the text that has left the prompt, in hundreds of characters."""
+    return max(map(attrgetter("seen"), values), default=0)
 
 
 def merged(
@@ -57,11 +61,10 @@ def merged(
 
     `parameters` are the names that tools take: a value under such a key is likely to be needed.
     """
-    age = sum(map(_length, passages))
+    now = clock(known)
     values = {value.text: value for value in known}
-    uses = {value.text: (value.use, value.age + age) for value in known}
     for passage in passages:
-        age -= _length(passage)
+        now += _length(passage)
         found: dict[str, Value] = {}
         for value in _values(passage, parameters):
             if value.text not in found or _clarity(value) > _clarity(found[value.text]):
@@ -70,14 +73,15 @@ def merged(
         alike = Counter(value.key for value in found.values() if value.holder)
         for text, value in found.items():
             use = value.use / (crowd * alike.get(value.key, 1)) ** 0.5  # One of many is worth less.
-            if text in uses:  # That a tool says it once more is little sign that it is needed.
-                less, more = sorted((use, uses[text][0]))
+            if old := values.get(text):  # That a tool repeats it is little sign that it is needed.
+                less, more = sorted((use, old.use))
                 use = more + less * (0.2 if passage.role == "tool" else 1)
-            uses[text] = (round(use, 2), age)
-            if text not in values or _clarity(value) > _clarity(values[text]):
-                values.pop(text, None)
-                values[text] = value
-    return [Value(*value[:5], *uses[text]) for text, value in values.items()]
+                if _clarity(value) > _clarity(old):
+                    del values[text]
+                else:
+                    value = old
+            values[text] = Value(*value[:5], round(use, 2), now)
+    return list(values.values())
 
 
 def _length(passage: Passage) -> int:
@@ -164,7 +168,7 @@ def _in_dialogue(text: str) -> Iterator[tuple[str, str]]:
         after = text[at + len(word) : at + len(word) + 40].partition("\n")[0].split(" ")[:3]
         start = re.split(r"[.!?] ", " ".join(before))[-1]
         end = re.split(r"[.!?,;:](?: |$)", " ".join(after))[0]
-        yield word, redact_secrets(start + word + end).strip()
+        yield word, (start + word + end).strip()
 
 
 def _in_json(data: Any, parameters: Collection[str]) -> Iterator[_Found]:

@@ -28,6 +28,7 @@ from langgraph_ctx.sources.memory import Memory
 from langgraph_ctx.sources.source import Source
 from langgraph_ctx.steps import Steps
 from langgraph_ctx.tokens.models import ModelInfo
+from langgraph_ctx.tokens.remembering import Remembering
 from langgraph_ctx.tokens.tools import merged_schemas
 
 logger = logging.getLogger("langgraph_ctx")
@@ -83,10 +84,13 @@ class Fitter:
         self._warned: set[str] = set()
         self._setups: Lru[Setup] = Lru(16)
         self._jobs: Lru[Any] = Lru(256)
+        policy = policy or Policy()
+        if policy.count_text:
+            policy = replace(policy, count_text=Remembering(policy.count_text))
         self._setup = partial(
             Setup,
             max_input_tokens=max_input_tokens,
-            policy=policy or Policy(),
+            policy=policy,
             summary_model=summarizer,
             max_thread_tokens=max_thread_tokens,
             wants_facts=self._memory is not None,

@@ -1,14 +1,11 @@
 """Counts a request as its provider bills it."""
 
-import functools
 import json
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-import xxhash
 from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
 
-from langgraph_ctx.lru import Lru
 from langgraph_ctx.tokens.media import is_media, media_tokens
 from langgraph_ctx.tokens.models import ModelInfo, describe
 from langgraph_ctx.tokens.tariffs import tariff_for
@@ -46,8 +43,6 @@ _FIELD = 2
 # Ciphertext is billed as the text that it hides: base64 of about four bytes a token.
 _SEALED_CHARS_PER_TOKEN = 5
 
-_counts: Lru[int] = Lru(100_000)
-
 
 class Counter:
     """Token counts for one model. A request is the sum of its messages and `request`.
@@ -58,19 +53,15 @@ class Counter:
     def __init__(self, info: ModelInfo, count_text: Callable[[str], int] | None = None) -> None:
         self.info = info
         self._tariff = tariff_for(info)
-        self._count_text = None if count_text is None else _hashable(count_text)
+        self._own_count = count_text
+        self._vocabulary = vocabulary(self._tariff.encoding)
 
     def text(self, text: str) -> int:
         if not text:
             return 0
-        count = self._count_text or vocabulary(self._tariff.encoding).counter()
-        # The key holds the way of counting, so that estimates lapse when the vocabulary arrives.
-        key = (count, xxhash.xxh3_128_intdigest(text.encode("utf-8", "surrogatepass")))
-        if (tokens := _counts.get(key)) is None:
-            tokens = count(text)
-            _counts.put(key, tokens)
-        if self._count_text:
-            return tokens
+        if self._own_count:
+            return self._own_count(text)
+        tokens = self._vocabulary.count(text)
         # A long run of line breaks is only a few tokens.
         breaks = min(text.count("\n"), tokens) if self._tariff.line_break else 0
         return round(tokens * self._tariff.ratio + breaks * self._tariff.line_break)
@@ -185,11 +176,3 @@ def count_tokens(messages: Iterable[Any], *, model: Any, tools: Iterable[Any] | 
 def _json(value: Any, *, spaced: bool = False) -> str:
     separators = (", ", ": ") if spaced else (",", ":")
     return json.dumps(value, ensure_ascii=False, separators=separators, default=str, skipkeys=True)
-
-
-def _hashable(count: Callable[[str], int]) -> Callable[[str], int]:
-    try:
-        hash(count)
-    except TypeError:
-        return functools.partial(count)
-    return count

@@ -6,10 +6,11 @@ import re
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from langgraph_ctx.errors import ContextWarning
+from langgraph_ctx.tokens.remembering import Remembering
 
 if TYPE_CHECKING:
     from tiktoken import Encoding
@@ -30,12 +31,13 @@ class Vocabulary:
         self._lock = threading.Lock()
         self._deadline: float | None = None
         self._warned = False
+        self._cautious, self._exact = Remembering(cautious_count), Remembering(self._count)
 
-    def counter(self) -> Callable[[str], int]:
-        """The best way to count text at this moment. Only the first callers wait for it."""
+    def count(self, text: str) -> int:
+        """Exactly, once the vocabulary is there. Only the first callers wait for it."""
         if self._encoding is None and not self._warned:
             self._wait()
-        return cautious_count if self._encoding is None else self._count
+        return (self._cautious if self._encoding is None else self._exact)(text)
 
     def _wait(self) -> None:
         with self._lock:

@@ -127,6 +127,6 @@ class Eraser:
                 ),
                 backlog=tuple(item for item in notes.backlog if item[0] not in self._traces.ids),
             )
-            self._cleaned[key] = notes.dump(), notes.render()
+            self._cleaned[key] = notes.dump(), notes.text
         dumped, text = self._cleaned[key]
         return annotated(message, notes=dumped).model_copy(update={"content": text})

@@ -69,7 +69,7 @@ def test_real_conversations_are_counted_exactly_or_estimated_high(exact, name):
     for record in dataset(name)[:3]:
         text = "\n".join(message["content"] or "" for message in record["messages"])
         tokens = exact(text)
-        assert vocabulary("o200k_base").counter()(text) == pytest.approx(tokens, rel=0.001)
+        assert vocabulary("o200k_base").count(text) == pytest.approx(tokens, rel=0.001)
         assert 1 <= cautious_count(text) / tokens <= 1.8
 
 

@@ -1,7 +1,7 @@
 from dataclasses import dataclass
 
 from langgraph_ctx.compaction.draft import Draft
-from langgraph_ctx.compaction.groups import Group
+from langgraph_ctx.compaction.groups import Group, tokens_of
 from langgraph_ctx.errors import require_at_least
 
 
@@ -29,7 +29,7 @@ class Window:
             draft.drop(group)
 
     def _outside(self, draft: Draft) -> list[Group]:
-        tokens = sum(group.tokens for group in draft.groups)
+        tokens = tokens_of(draft.groups)
         messages = sum(len(group.messages) for group in draft.groups)
         old = {group for turn in draft.turns[: -self.turns] for group in turn} if self.turns else ()
         outside = []
