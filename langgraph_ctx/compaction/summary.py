@@ -1,9 +1,11 @@
 """Builds the summary message: updates its notes, and shows the best of them within its cap."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import groupby
+from operator import attrgetter
+from typing import TypeVar
 
 from langchain_core.messages import BaseMessage, HumanMessage
 
@@ -18,9 +20,13 @@ from langgraph_ctx.history.content import full_text, text_of
 from langgraph_ctx.history.identity import id_of, reference
 from langgraph_ctx.history.marks import MADE, kind_of, made, mark_of
 
+T = TypeVar("T")
+
 PROSE_SHARE = 0.4
 _SAID_SHARE = 0.2
 _PUNCTUATION = 0.02  # Allowing for it saves measuring the summary twice.
+_REACH = 1.2
+_SPARE = 3
 _RECENT = 10
 _SAID_CHARACTERS = 240
 
@@ -52,7 +58,13 @@ def fitted(notes: Notes, prompt: Sequence[Group], tokens: int, cap: int, count: 
         *(s.text for s in remembered),
     ]
     values = ranked(notes.values, "\n".join(spoken), cap)
-    return _showing(_pruned(notes, remembered, values), values, visible, tokens, cache(count))
+    notes = replace(notes, said=tuple(item for item in notes.said if item in remembered))
+    notes = _showing(_with_only(values, notes), values, visible, tokens, cache(count))
+    # Each checkpoint holds the notes, so what ranks far below all that is shown is forgotten.
+    reach = _REACH * cap / max(tokens, 1)
+    said = _within(reach, _best_first(notes.said), attrgetter("shown"))
+    notes = replace(notes, said=tuple(item for item in notes.said if item in said))
+    return _with_only(_within(reach, values, lambda value: value.text in notes.shown), notes)
 
 
 def _showing(notes: Notes, values: list[Value], visible: str, tokens: int, count: Count) -> Notes:
@@ -146,7 +158,12 @@ def _take_said(said: Sequence[Said], tokens: int, count: Count) -> dict[Said, in
     return taken
 
 
-def _pruned(notes: Notes, said: Collection[Said], values: Sequence[Value]) -> Notes:
+def _within(reach: float, items: list[T], is_shown: Callable[[T], bool]) -> list[T]:
+    shown = max((n for n, item in enumerate(items, 1) if is_shown(item)), default=len(items))
+    return items[: int(shown * reach) + _SPARE]
+
+
+def _with_only(values: Sequence[Value], notes: Notes) -> Notes:
     best = {value.text: value for value in values}
     kept = (best[value.text] for value in notes.values if value.text in best)
-    return replace(notes, said=tuple(s for s in notes.said if s in said), values=tuple(kept))
+    return replace(notes, values=tuple(kept))

@@ -90,11 +90,11 @@ def _held(key: str, value: Any) -> Any:
 
 
 def _size(value: Any) -> int:
-    if isinstance(value, str | bytes):
+    if isinstance(value, (str, bytes)):
         return len(value)
     if isinstance(value, dict):
         return sum(map(_size, value.values()))
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return sum(map(_size, value))
     fields = getattr(value, "__dict__", None)  # Of a message or a document.
-    return 1000 + sum(_size(part) for name in _BULKY if (part := fields.get(name))) if fields else 8
+    return 1000 + sum(map(_size, filter(None, map(fields.get, _BULKY)))) if fields else 8
