@@ -167,8 +167,9 @@ def _call(messages: list[BaseMessage]) -> Callable[[], object]:
 
 def _huge_results(plan: Plan) -> Results:
     targets = []
-    for kind, size in {"prose": 10_000_000 // plan.shrink, "spaces": 10**6 // plan.shrink}.items():
-        tenth = size // 10
+    size = 10_000_000 // plan.shrink
+    tenth = size // 10  # Fewer than a million spaces would fit the budget, and not be clipped.
+    for kind in ("prose", "spaces"):
         trials = {n: partial(in_new_process, partial(_fit_result, kind, n)) for n in (tenth, size)}
         times = interleaved(trials, plan.slow_rounds)
         name = f"CPU time for a tool result of {size:,} bytes of {kind} over a tenth of it"

@@ -9,6 +9,7 @@ from langchain_core.messages import BaseMessage
 from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.graph import START, StateGraph
 
+from langgraph_ctx.cli.interrupts import uninterrupted
 from langgraph_ctx.cli.problems import Problem, first_line
 from langgraph_ctx.cli.recordings import Recording
 from langgraph_ctx.compaction.report import Report
@@ -99,7 +100,8 @@ def play(
 
         history = 0
         for arrived, replies in script:
-            graph.invoke({"messages": list(arrived)}, config, durability="sync")
+            with uninterrupted():
+                graph.invoke({"messages": list(arrived)}, config, durability="sync")
             history += sum(map(counter.message, arrived))
             steps.append(_step(len(steps) + 1, history, reports.pop()))
             history += sum(map(counter.message, replies))

@@ -53,16 +53,16 @@ class TextIndex:
             self._db.execute("REPLACE INTO m(rowid, text) VALUES (?, ?)", (self._rows[name], text))
             self.weight += 2 * len(text) + 200
 
-    def ranked(self, match: str, limit: int, extra: list[BaseMessage]) -> list[tuple[str, float]]:
+    def ranked(self, terms: list[str], limit: int, extra: list[BaseMessage]) -> dict[str, float]:
         """`extra` counts for this search alone."""
         self._db.commit()
         size, weight = len(self._ids), self.weight
         try:
             self.add(extra)
-            query = "SELECT rowid, -rank FROM m WHERE m MATCH ? ORDER BY rank, rowid DESC LIMIT ?"
-            return [
-                (self._ids[row], score) for row, score in self._db.execute(query, (match, limit))
-            ]
+            # BM25 gives no weight to a term that most messages hold, yet would score them all.
+            rare = [term for term in terms if not self._is_common(term)]
+            best = self._best(rare, limit) if 0 < len(rare) < len(terms) else {}
+            return best if len(best) == limit else self._best(terms, limit)
         finally:
             self._db.rollback()
             for name in self._ids[size:]:
@@ -70,10 +70,19 @@ class TextIndex:
             del self._ids[size:]
             self.weight = weight
 
+    def _is_common(self, term: str) -> bool:
+        query = "SELECT 1 FROM m WHERE m MATCH ? LIMIT 1 OFFSET ?"
+        return bool(self._db.execute(query, (term, len(self._ids) // 2)).fetchone())
+
+    def _best(self, terms: list[str], limit: int) -> dict[str, float]:
+        query = "SELECT rowid, -rank FROM m WHERE m MATCH ? ORDER BY rank, rowid DESC LIMIT ?"
+        rows = self._db.execute(query, (" OR ".join(terms), limit))
+        return {self._ids[row]: score for row, score in rows}
+
 
 def search(branch: Branch, query: str, limit: int, cache: Lru[TextIndex]) -> Steps[list[Hit]]:
-    match = _match(query)
-    if not match:
+    terms = _terms(query)
+    if not terms:
         return []
     chain, entries = branch.chain, branch.index.entries
     key = (chain.records.thread_id, chain.epoch, entries[0].name if entries else None)
@@ -84,7 +93,7 @@ def search(branch: Branch, query: str, limit: int, cache: Lru[TextIndex]) -> Ste
         record = yield from chain.records.read(entry.name)
         index.add(record["messages"] + record["edits"])
         index.segments, index.head = index.segments + 1, entry.name
-    scores = dict(index.ranked(match, limit, list(branch.window.values())))
+    scores = index.ranked(terms, limit, list(branch.window.values()))
     if entries:
         cache.put(key, index, index.weight)
     return [Hit(m, scores[id_of(m)]) for m in (yield from branch.get(list(scores)))]
@@ -98,8 +107,8 @@ def _spaced(text: str) -> str:
     return re.sub(f"[{CJK}]", r" \g<0> ", text).encode(errors="replace").decode()
 
 
-def _match(query: str) -> str:
-    """Any of the query's words, each quoted, so that none is an operator.
+def _terms(query: str) -> list[str]:
+    """The query's words, each quoted, so that none is an operator.
 
     Neighbouring words count again as a phrase, and an id such as `ORD-17` more still. CJK counts
     by pairs of characters.
@@ -116,4 +125,4 @@ def _match(query: str) -> str:
     telling = [word for word in dict.fromkeys(words) if word not in STOPWORDS]
     phrases += (" ".join(pair) for pair in pairwise(words) if STOPWORDS.isdisjoint(pair))
     terms = [*telling, *phrases] or words
-    return " OR ".join(f'"{term}"' for term in terms[:_MOST_TERMS])
+    return [f'"{term}"' for term in terms[:_MOST_TERMS]]

@@ -8,8 +8,10 @@ import subprocess
 import sys
 from contextlib import suppress
 
+import pytest
 from langchain_core.messages import messages_to_dict
 
+from langgraph_ctx.cli.interrupts import uninterrupted
 from tests.support.graphs import chat
 
 COMMAND = [sys.executable, "-m", "langgraph_ctx"]
@@ -69,3 +71,23 @@ def test_with_no_command_it_says_where_to_start(cli):
     done = cli()
     assert done.status == 0
     assert "langgraph-ctx replay" in done.out
+
+
+def test_ctrl_c_waits_for_the_end_of_a_step_unless_it_is_repeated():
+    done = []
+
+    def step(interrupts):
+        with uninterrupted():
+            for _ in range(interrupts):
+                signal.raise_signal(signal.SIGINT)
+            done.append(interrupts)
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        step(0)
+        for interrupts in (1, 2):
+            with pytest.raises(KeyboardInterrupt):
+                step(interrupts)
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert done == [0, 1]

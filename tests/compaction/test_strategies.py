@@ -76,6 +76,12 @@ def test_mask_keeps_the_dialogue_and_exempt_tools_and_the_values_of_what_it_hide
     assert log.text == "[… old output left out …]" and "SL-8841" in summary.text
 
 
+def test_masked_history_stays_although_a_small_budget_reserves_much_for_the_summary():
+    rounds = [m for n in range(16) for m in tool_round(f"c{n}", filler(200))]
+    prompt = prompt_for([*rounds, ASK], Mask(), max_summary_tokens=4000)
+    assert prompt[1] == rounds[0] and "old output left out" in prompt[2].text
+
+
 def test_masked_json_keeps_a_valid_outline():
     rows = json.dumps({"total": 900, "rows": [{"id": n, "kg": 5} for n in range(900)]})
     prompt = prompt_for([*tool_round("c", rows), ASK], Mask(keep_tokens=120))

@@ -108,12 +108,14 @@ def test_a_long_conversation_is_never_refused(api, how, saver):
 
 @pytest.mark.parametrize("api", APIS)
 def test_nor_with_standard_blocks_masking_and_a_changing_source(api, saver):
+    reports = []
     source = Source("clock", max_tokens=50, read=lambda state: state["messages"][-1].id)
     with Provider(api, script(4), window=BUDGET) as provider:
         model = provider.model(output_version="v1")
-        graph = build("middleware", provider, saver, model, [Mask()], sources=[source])
+        options = {"sources": [source], "on_report": reports.append}
+        graph = build("middleware", provider, saver, model, [Mask()], **options)
         converse(graph, provider, 4)
-    assert any("old output left out" in json.dumps(body) for body in provider.accepted)
+    assert any(report.masked for report in reports)
 
 
 @pytest.mark.parametrize("api", APIS)

@@ -87,6 +87,14 @@ def test_the_telling_word_of_a_long_query_counts(saver):
     assert found(saver, f"{query} replacements") == ["stem"]
 
 
+def test_a_word_that_most_messages_hold_still_fills_the_hits():
+    index = TextIndex()
+    index.add(HumanMessage("parcel lost" if n < 2 else "parcel sent", id=str(n)) for n in range(9))
+    terms = ['"parcel"', '"lost"']
+    assert list(index.ranked(terms, 2, [])) == ["1", "0"]
+    assert list(index.ranked(terms, 4, [])) == ["1", "0", "8", "7"]
+
+
 def test_search_follows_branches_edits_and_growth():
     chat = depot(None)
     talk(chat, 8)
