@@ -21,7 +21,15 @@ from langgraph.types import Overwrite
 import langgraph_ctx
 from benchmarks import responsiveness, search
 from benchmarks.checker import tokenize, tokens
-from benchmarks.contenders import DEEPAGENTS, DELETING, OURS, PLAIN_TRIM, UNMANAGED, State
+from benchmarks.contenders import (
+    DEEPAGENTS,
+    DELETING,
+    OURS,
+    OURS_CONTEXT_STATE,
+    PLAIN_TRIM,
+    UNMANAGED,
+    State,
+)
 from benchmarks.conversations import load
 from benchmarks.plan import Plan
 from benchmarks.replay import Replay, planned
@@ -52,7 +60,8 @@ def run(plan: Plan) -> Results:
 
 def _coding(plan: Plan) -> Results:
     conversations = planned(plan, "coding")[: plan.timed]
-    times: dict[str, list[Time]] = {name: [] for name in (OURS, UNMANAGED, PLAIN_TRIM, DEEPAGENTS)}
+    names = OURS, OURS_CONTEXT_STATE, UNMANAGED, DELETING, PLAIN_TRIM, DEEPAGENTS
+    times: dict[str, list[Time]] = {name: [] for name in names}
     for name in times:
         warm_up(name)
     # No conversation is repeated, since the second time it would find its counts cached.
@@ -111,8 +120,13 @@ def _quiet_step(plan: Plan) -> Results:
         state.update(_updated(given, update))
         return time
 
-    kinds = {"within a run": False, "after a checkpoint is loaded": True}
-    trials = {kind: partial(step, reloaded) for kind, reloaded in kinds.items()}
+    kinds = {
+        "straight after another": lambda: [step(False) for _ in range(3)][-1],
+        # Each trial follows a full garbage collection, which empties the processor's caches.
+        "with cold caches": partial(step, False),
+        "with cold caches and a newly loaded checkpoint": partial(step, True),
+    }
+    trials = dict(kinds)
     trials["tokenize"] = partial(timed, lambda: tokens(prompt, count=tokenize))
     times = interleaved(trials, 3 * plan.rounds)
     if any(report.compacted for report in reports[1:]):

@@ -110,11 +110,11 @@ def test_a_long_conversation_is_never_refused(api, how, saver):
 def test_nor_with_standard_blocks_masking_and_a_changing_source(api, saver):
     reports = []
     source = Source("clock", max_tokens=50, read=lambda state: state["messages"][-1].id)
-    with Provider(api, script(4), window=BUDGET) as provider:
+    with Provider(api, script(8), window=2 * BUDGET) as provider:
         model = provider.model(output_version="v1")
-        options = {"sources": [source], "on_report": reports.append}
+        options = {"sources": [source], "on_report": reports.append, "max_input_tokens": 2 * BUDGET}
         graph = build("middleware", provider, saver, model, [Mask()], **options)
-        converse(graph, provider, 4)
+        converse(graph, provider, 8)
     assert any(report.masked for report in reports)
 
 

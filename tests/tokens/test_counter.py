@@ -10,6 +10,7 @@ from langchain_anthropic import ChatAnthropic
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 
 from benchmarks.counting import counting_error
+from langgraph_ctx import ContextNode, Policy
 from langgraph_ctx.tokens.counter import Counter, count_tokens
 from langgraph_ctx.tokens.models import describe
 from langgraph_ctx.tokens.tools import tool_schemas
@@ -145,8 +146,11 @@ def test_a_users_counter_is_taken_as_it_is_and_asked_once():
         asked.append(text)
         return 7
 
-    counts = [Counter(describe(name), count).text("a\nb") for name in ("claude-opus-5-5", "gpt-4o")]
-    assert (counts, asked) == ([7, 7], ["a\nb"])
+    assert Counter(describe("claude-opus-5-5"), count).text("a\nb") == 7
+    node = ContextNode("gpt-4o", max_input_tokens=500, policy=Policy(count_text=count))
+    for _ in range(2):
+        node.invoke({"messages": ["c", "c"]})
+    assert asked == ["a\nb", "c"]
     assert Counter(describe("gpt-4o"), len).text("a\nb") == 3
 
 
