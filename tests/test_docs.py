@@ -30,11 +30,13 @@ def links(page):
 
 @pytest.mark.filterwarnings("error::langgraph_ctx.ContextWarning")
 @pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.name)
-def test_the_examples_of_a_page_run_in_order(page, tmp_path, monkeypatch):
+def test_the_examples_of_a_page_run_in_order(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": __name__}
     for example in examples(page):
         exec(compile(example, str(page), "exec"), names)
+    if page.name == "compaction.md":
+        assert f"```text\n{capsys.readouterr().out}```" in text_of(page)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
