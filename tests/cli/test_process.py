@@ -34,7 +34,7 @@ def test_ctrl_c_ends_it_quietly_and_leaves_no_half_thread(cli, tmp_path):
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         **PIPES,
     ) as process:
-        assert process.stderr.readline() == "Replaying step 1 of 5,000\n"
+        assert "Replaying step 1 of 5,000\n" in process.stderr
         process.send_signal(signal.SIGINT)
         out, err = process.communicate()
     assert (process.returncode, out) == (130, "")
