@@ -74,7 +74,8 @@ def run(plan: Plan) -> Results:
 def _cases(contender: str, database: str, plan: Plan) -> list[Case]:
     if contender in LIBRARY:
         return [Case(contender, database, n) for n in sorted({plan.short, *plan.lengths})]
-    return [Case(contender, database, n, seeded=n == plan.lengths[-1]) for n in plan.lengths]
+    bulk = None if contender == DELTA else plan.lengths[-1]
+    return [Case(contender, database, n, seeded=n == bulk) for n in plan.lengths]
 
 
 def _build(stores: dict[Case, Store]) -> dict[Case, Footprint]:
@@ -136,7 +137,7 @@ def _targets(
         return footprints[Case(OURS_CONTEXT_STATE, SQLITE, length)].stored / length
 
     before, after = (footprints[Case(OURS, SQLITE, n)].memory for n in (middle, long))
-    speedup = times[Case(DELTA, SQLITE, long, True)].wall / times[Case(OURS, SQLITE, long)].wall
+    speedup = times[Case(DELTA, SQLITE, long)].wall / times[Case(OURS, SQLITE, long)].wall
     span = f"from {middle:,} to {long:,} messages"
     return [
         flat(SQLITE, "cpu"),

@@ -3,6 +3,7 @@ import re
 
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from markdown_it import MarkdownIt
 
 from langgraph_ctx.cli import formats
 
@@ -22,7 +23,7 @@ MESSAGES = [
 
 @pytest.fixture
 def commonmark():
-    return pytest.importorskip("markdown_it").MarkdownIt()
+    return MarkdownIt()
 
 
 def is_inert(text):
