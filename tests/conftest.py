@@ -1,7 +1,6 @@
 import functools
 import os
 
-import pytest
 import tiktoken
 
 from tests.support.postgres import postgres_cluster, postgres_server, postgres_url
