@@ -9,6 +9,11 @@ from benchmarks.checker import check
 from langgraph_ctx import ContextNode
 from tests.support.graphs import fitted, thread
 
+# A request within the node's safety margin of the budget may be clipped.
+MARGIN = 0.08
+# The checker counts with o200k, and the node expects Gemini to bill about this much more.
+GEMINI_EXCESS = 0.065
+
 
 @dataclass
 class Replayed:
@@ -44,7 +49,7 @@ def replayed(conversation, saver):
             tools=conversation.tools,
             previous=run.prompts[-1] if run.prompts else (),
             reported=reports[-1].compacted,
-            margin=0.08,
+            margin=MARGIN + GEMINI_EXCESS * conversation.model.startswith("gemini"),
         )
         run.prompts.append(prompt)
     return run
