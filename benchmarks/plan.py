@@ -12,9 +12,8 @@ class Plan:
     records: int | None = None
     #: How many messages of each conversation are replayed; `None` is all of them.
     messages: int | None = None
-    #: How many `coding` conversations the peers replay, and how many are timed on SQLite.
+    #: How many `coding` conversations the peers replay.
     compared: int = 10
-    timed: int = 4
     #: Thread lengths in messages. A long thread's turn is judged against one at `short`.
     lengths: tuple[int, int, int] = (100, 1_000, 10_000)
     short: int = 200
@@ -31,7 +30,6 @@ class Plan:
             records=2,
             messages=50,
             compared=1,
-            timed=1,
             lengths=(4, 8, 60),
             short=6,
             rounds=1,

@@ -59,7 +59,7 @@ def run(plan: Plan) -> Results:
 
 
 def _coding(plan: Plan) -> Results:
-    conversations = planned(plan, "coding")[: plan.timed]
+    conversations = planned(plan, "coding")
     names = OURS, OURS_CONTEXT_STATE, UNMANAGED, DELETING, PLAIN_TRIM, DEEPAGENTS
     times: dict[str, list[Time]] = {name: [] for name in names}
     for name in times:
@@ -75,7 +75,7 @@ def _coding(plan: Plan) -> Results:
     steps = sum(len(conversation.steps()) for conversation in conversations)
     wall = {name: sum(t.wall for t in samples) / steps for name, samples in times.items()}
     table = Table(
-        f"coding on SQLite at {CODING_BUDGET:,} tokens, first {len(conversations)} conversations",
+        f"coding on SQLite at {CODING_BUDGET:,} tokens, {len(conversations)} conversations",
         {"Contender": "", "ms a step": ".1f", "CPU ms a step": ".1f"},
         [[name, wall[name], sum(t.cpu for t in each) / steps] for name, each in times.items()],
     )
