@@ -10,6 +10,7 @@ Count = Callable[[str], int]
 _PASSAGE = r"[^\n]{1,500}(?:[.!?。](?:\s|$)|\n)|[\s\S]{1,500}"
 _RANKED_CHARACTERS = 4_000_000
 _MOST_PASSAGES = 12
+_LONGEST_WORD = 80
 
 
 def clip_text(text: str, tokens: int, count: Count, marker: str, focus: str = "") -> str:
@@ -58,9 +59,17 @@ def excerpt(text: str, characters: int, passages: list[tuple[int, int]], marker:
     spans += [(0, head), (len(text) - (left - head), len(text))]
     parts: list[str] = []
     reached = 0
-    for start, end in sorted(spans):
+    for start, end in sorted(_whole_words(text, *span) for span in spans):
         if start > reached:
             parts.append(" […] " if marker in parts else marker)
         parts.append(text[max(start, reached) : end])
         reached = max(reached, end)
     return "".join(parts)
+
+
+def _whole_words(text: str, start: int, end: int) -> tuple[int, int]:
+    """Narrows a span to white space nearby, since half of an id reads as another id."""
+    reach = min(_LONGEST_WORD, (end - start) // 3)
+    starts = (at for at in range(start, start + reach) if not at or text[at - 1].isspace())
+    ends = (at for at in range(end, end - reach, -1) if at == len(text) or text[at].isspace())
+    return next(starts, start), next(ends, end)

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
@@ -60,6 +61,15 @@ def test_a_pasted_text_keeps_its_ends_and_the_passage_that_was_asked_about():
     sent = prompt_for([HumanMessage(text, id="lease")])[-1].text
     assert sent.startswith("Read this lease.") and sent.endswith("May I keep a tortoise?")
     assert clause in sent
+
+
+@pytest.mark.parametrize("budget", range(1000, 1050, 7))
+def test_a_cut_does_not_go_through_an_id(budget):
+    text = " ".join(f"ORD-{n}-EU" for n in range(10_000, 13_000))
+    kept = prompt_for([HumanMessage(text, id="ask")], budget)[0].text
+    words = re.sub(r"\[….*?\]", " ", kept).split()
+    assert 20 < len(words) < 3000
+    assert set(words) <= set(text.split())
 
 
 def test_clipped_arguments_keep_their_keys_and_short_values():
