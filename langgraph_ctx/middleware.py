@@ -5,15 +5,19 @@ from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any, NotRequired
 
-from langchain.agents.middleware.types import (
-    AgentMiddleware,
-    AgentState,
-    ExtendedModelResponse,
-    ModelRequest,
-    ModelResponse,
-    PrivateStateAttr,
-)
-from langchain.agents.structured_output import AutoStrategy, ProviderStrategy, ToolStrategy
+try:
+    from langchain.agents.middleware.types import (
+        AgentMiddleware,
+        AgentState,
+        ExtendedModelResponse,
+        ModelRequest,
+        ModelResponse,
+        PrivateStateAttr,
+    )
+    from langchain.agents.structured_output import AutoStrategy, ProviderStrategy, ToolStrategy
+except ImportError as error:
+    error.add_note("ContextMiddleware needs the extra langgraph-ctx[langchain].")
+    raise
 from langchain_core.messages import BaseMessage, ToolMessage
 from langchain_core.runnables import Runnable
 from langgraph.types import Command
@@ -22,7 +26,7 @@ from langgraph_ctx.compaction.policy import Policy
 from langgraph_ctx.compaction.report import Report
 from langgraph_ctx.compaction.setup import Setup
 from langgraph_ctx.compaction.view import applied, view_of
-from langgraph_ctx.graph.fitter import Fitter, memo_in, with_memo, without_returned
+from langgraph_ctx.graph.fitter import Fitter, as_left, memo_in, with_memo
 from langgraph_ctx.graph.overflow import lowered
 from langgraph_ctx.graph.runtime import Run
 from langgraph_ctx.history.identity import identified
@@ -97,7 +101,7 @@ class ContextMiddleware(AgentMiddleware[Any, Any, Any]):
         history, memo = identified(request.messages), memo_in(state, _KEY)
         messages = applied(history, memo.view, stored)
         if self._edits(now):
-            messages = yield from without_returned(now, state, _KEY, messages, memo)
+            messages, memo = yield from as_left(now, state, _KEY, messages, memo)
         while True:
             result = yield from self._fitter.fit(setup, now, state, messages, memo)
             ask = partial(handler, request.override(messages=list(result.prompt)))  # type: ignore[arg-type]
@@ -109,6 +113,8 @@ class ContextMiddleware(AgentMiddleware[Any, Any, Any]):
                 if lower is None:
                     raise
                 messages, memo = result.prompt, lower
+        if not self._edits(now):
+            self._fitter.check_view(now, memo, result)
         memo = replace(result.memo, view=view_of(history, result.prompt, stored))
         return ExtendedModelResponse(response, Command(update=with_memo(state, _KEY, memo)))
 

@@ -3,6 +3,7 @@
 import threading
 
 import pytest
+from langchain.agents import create_agent
 from langchain.agents.middleware import (
     ClearToolUsesEdit,
     ContextEditingMiddleware,
@@ -18,9 +19,11 @@ from langgraph.types import Command
 
 from benchmarks.checker import check, tokens
 from langgraph_ctx import Policy, TranscriptSaver
+from langgraph_ctx.middleware import ContextMiddleware
 from langgraph_ctx.testing import ScriptedModel
 from tests.support.graphs import calling, chat, filler, ids, text_of, thread
 from tests.support.wired_agent import ASK, HISTORY, build, lookup, tool_loop
+from tests.transcript.chats import question, reply, turns
 
 both_modes = pytest.mark.parametrize("in_place", [True, False])
 DECISIONS = {
@@ -134,6 +137,7 @@ def test_a_client_may_resend_the_whole_chat():
 
 
 @pytest.mark.parametrize("wrapped", [True, False])
+@pytest.mark.filterwarnings("ignore:.*no view from an earlier run")
 def test_the_agent_as_a_node_of_another_graph(wrapped):
     bot = build(tool_loop(8), [lookup], agent={"checkpointer": None})
     saver = TranscriptSaver(InMemorySaver()) if wrapped else InMemorySaver()
@@ -148,3 +152,15 @@ def test_the_agent_as_a_node_of_another_graph(wrapped):
     assert [m.text for m in whole if m.type == "tool"] == [lookup.func(n) for n in range(8)]
     assert check(bot.prompt, whole[:-1], budget=1200) == []
     assert max(map(tokens, bot.model.prompts)) <= 1200
+
+
+def test_a_client_that_resends_the_whole_chat_keeps_the_last_reply_in_the_prompt():
+    model, saver = ScriptedModel(replies=reply), TranscriptSaver(InMemorySaver())
+    middleware = [ContextMiddleware(max_input_tokens=700)]
+    graph = create_agent(model, middleware=middleware, checkpointer=saver)
+    for n in range(12):
+        sent = [*turns(n), question(n)]
+        graph.invoke({"messages": sent}, thread())
+        own = [message for message in model.prompts[-1] if message in sent]
+        assert own == sent[-len(own) :]
+    assert len(own) < 12

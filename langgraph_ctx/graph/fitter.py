@@ -18,7 +18,7 @@ from langgraph_ctx.compaction.report import Report
 from langgraph_ctx.compaction.reporting import report_on
 from langgraph_ctx.compaction.setup import Setup
 from langgraph_ctx.errors import BudgetExceeded, ContextWarning, require_at_least
-from langgraph_ctx.graph.commit import commit, loses_originals
+from langgraph_ctx.graph.commit import carried_memo, commit, loses_originals
 from langgraph_ctx.graph.returning import without_resent, without_summarized
 from langgraph_ctx.graph.runtime import Run
 from langgraph_ctx.lru import Lru
@@ -43,13 +43,14 @@ def with_memo(state: Mapping[str, Any], key: str, memo: Memo) -> dict[str, Any]:
     return {MEMO_KEY: {**(state.get(MEMO_KEY) or {}), key: memo.dump()}}
 
 
-def without_returned(
+def as_left(
     run: Run, state: Mapping[str, Any], key: str, messages: list[BaseMessage], memo: Memo
-) -> Steps[list[BaseMessage]]:
-    """For editing in place: without what had left the state, and has been put back since."""
+) -> Steps[tuple[list[BaseMessage], Memo]]:
+    """For editing in place: undoes what a parent graph or a client did to the last call's work."""
+    messages = yield from without_resent(run, key, state, messages, memo)
     if run.nested:
-        return without_summarized(messages)
-    return (yield from without_resent(run, key, state, messages, memo))
+        return without_summarized(messages), memo if memo.digest else carried_memo(messages)
+    return messages, memo
 
 
 class Fitter:
@@ -172,6 +173,14 @@ class Fitter:
             )
         written, memo = yield from commit(run, key, history, prompt, memo)
         return {key: written, **with_memo(state, key, memo)}
+
+    def check_view(self, run: Run, memo: Memo, result: Fit) -> None:
+        """`memo` is the one that the call began with."""
+        if run.nested and result.compaction and not memo.digest:
+            self.warn_once(
+                "began a subgraph's run by compacting, with no view from an earlier run. If that "
+                "happens on every turn, compile the subgraph with checkpointer=True."
+            )
 
     def warn_once(self, text: str) -> None:
         if text not in self._warned:

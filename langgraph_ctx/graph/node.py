@@ -18,7 +18,7 @@ from langgraph_ctx.compaction.policy import Policy
 from langgraph_ctx.compaction.report import Report
 from langgraph_ctx.compaction.setup import Setup
 from langgraph_ctx.compaction.view import applied, view_of
-from langgraph_ctx.graph.fitter import Fitter, memo_in, with_memo, without_returned
+from langgraph_ctx.graph.fitter import Fitter, as_left, memo_in, with_memo
 from langgraph_ctx.graph.overflow import lowered, twin_of, without_unproven_limit
 from langgraph_ctx.graph.runtime import Run
 from langgraph_ctx.history.identity import identified
@@ -97,10 +97,10 @@ class ContextNode(Runnable[Any, Update]):
 
     def compact(self, state: Any) -> Update:
         """Compacts all that is not protected, now. Pass the update to `graph.update_state`."""
-        return run(self._step(state, Run.of(), force=True))
+        return run(self._compact(state))
 
     async def acompact(self, state: Any) -> Update:
-        return await arun(self._step(state, Run.of(), force=True))
+        return await arun(self._compact(state))
 
     def view(self, state: Any) -> list[BaseMessage]:
         """The prompt for this state. It calls no model, and holds even if the state was edited."""
@@ -134,14 +134,23 @@ class ContextNode(Runnable[Any, Update]):
             raise twin from twin.__cause__
         return Command(update=with_memo(values, self._key, lower), goto=memo.node)
 
+    def _compact(self, state: Any) -> Steps[Update]:
+        now = Run.of()
+        update = yield from self._step(state, now, force=True)
+        if self._in_place and not now.in_graph and MEMO_KEY not in _as_mapping(state):
+            del update[MEMO_KEY]  # It would replace the stored one, and so reset the spending.
+        return update
+
     def _step(self, state: Any, now: Run, *, force: bool = False) -> Steps[Update]:
         values, key = self._with_stored_memo(_as_mapping(state), now), self._key
         history, memo = self._messages(values), memo_in(values, key)
         messages = applied(history, memo.view)
         if self._in_place:
-            messages = yield from without_returned(now, values, key, messages, memo)
+            messages, memo = yield from as_left(now, values, key, messages, memo)
         memo = without_unproven_limit(memo, messages)
         result = yield from self._fitter.fit(self._setup, now, values, messages, memo, force=force)
+        if not self._in_place:
+            self._fitter.check_view(now, memo, result)
         memo = replace(result.memo, node=now.node or memo.node)
         if not (result.changed or memo.view or len(messages) != len(history)):
             return with_memo(values, key, memo)

@@ -12,22 +12,40 @@ from langgraph_ctx.history.content import role_of
 from langgraph_ctx.history.identity import id_of, reference
 from langgraph_ctx.history.marks import kind_of, mark_of
 from langgraph_ctx.steps import Steps
+from langgraph_ctx.transcript.records import address
 
-_USUAL_TAIL = 2  # A reply and the next request, tool results aside.
+_USUAL_TAILS = ([], ["ai"], ["ai", "human"])  # A reply and the next request, tool results aside.
 
 
 def without_resent(
     run: Run, key: str, state: Mapping[str, Any], messages: list[BaseMessage], memo: Memo
 ) -> Steps[list[BaseMessage]]:
-    """A client that resends the whole chat gets the evicted part appended after the rest."""
+    """A client that resends the whole chat gets the evicted part appended after the rest.
+
+    So does the parent of a subgraph that has `checkpointer=True`.
+    """
     after = (at + 1 for at in reversed(range(len(messages))) if messages[at].id == memo.last)
     start = next(after, None) if memo.last else None
     tail = messages[start:] if start else []
-    if run.keeper is None or run.nested or sum(m.type != "tool" for m in tail) <= _USUAL_TAIL:
+    namespace = run.lasting_namespace
+    if run.keeper is None or namespace is None or _is_usual(tail, messages):
         return messages
-    branch = yield from run.transcript(run.keeper, key, state)
-    archived = branch.index.places(map(id_of, tail))
-    return messages[:start] + [message for message in tail if message.id not in archived]
+    if namespace:
+        saved = address(run.thread_id or "", namespace)
+        branch = yield from run.keeper.live(saved, wait=False, key=key, values={key: messages})
+    else:
+        branch = yield from run.transcript(run.keeper, key, state)
+    evicted = yield from branch.older(map(id_of, tail), than=memo.last)
+    return messages[:start] + [message for message in tail if message.id not in evicted]
+
+
+def _is_usual(tail: list[BaseMessage], messages: list[BaseMessage]) -> bool:
+    """Saves reading the archive. After a failed call, what was resent can look like a turn."""
+    if [message.type for message in tail if message.type != "tool"] not in _USUAL_TAILS:
+        return False
+    marks = (mark_of(message) for message in messages if message.id == SUMMARY_ID)
+    evicted = {name for run in next(marks, {}).get("covers", ()) for name in run}
+    return evicted.isdisjoint(map(id_of, tail))
 
 
 def without_summarized(messages: list[BaseMessage]) -> list[BaseMessage]:

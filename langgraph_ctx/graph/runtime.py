@@ -1,12 +1,13 @@
 """What a running graph tells its nodes. All use of LangGraph's private config keys is here."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.channels import LastValue
+from langgraph.pregel._messages import StreamMessagesHandler
 from langgraph.store.base import BaseStore
 
 from langgraph_ctx.compaction.memo import MEMO_KEY
@@ -52,6 +53,12 @@ class Run:
         return "|" in self.settings.get("checkpoint_ns", "")
 
     @property
+    def lasting_namespace(self) -> str | None:
+        """This graph's, unless it is a subgraph whose state ends with its call."""
+        namespace: str = self.settings.get("checkpoint_ns", "").rpartition("|")[0]
+        return None if ":" in namespace else namespace
+
+    @property
     def saves_each_step(self) -> bool:
         return self.settings.get("__pregel_durability") != "exit"
 
@@ -67,6 +74,14 @@ class Run:
     def emit(self, event: object) -> None:
         if self._runtime is not None:
             self._runtime.stream_writer(event)
+
+    def hide(self, message_ids: Iterable[str]) -> None:
+        """Keeps messages out of stream_mode="messages", which shows all that a subgraph returns."""
+        callbacks = (var_child_runnable_config.get() or {}).get("callbacks")
+        names = set(message_ids)
+        for handler in getattr(callbacks, "handlers", ()):
+            if isinstance(handler, StreamMessagesHandler):
+                handler.seen.update(names)
 
     def state(self) -> dict[str, Any]:
         """The whole state, whatever part of it the node was given. Unset keys are None."""

@@ -16,6 +16,9 @@ _ROLES: dict[str, Role] = {
     "human": "user",
     "user": "user",
     "tool": "tool",
+    "SystemMessageChunk": "system",
+    "HumanMessageChunk": "user",
+    "ToolMessageChunk": "tool",
 }
 MEDIA = frozenset(
     {"image", "image_url", "input_image", "audio", "input_audio", "video", "media"}

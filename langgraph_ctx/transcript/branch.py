@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import takewhile
 
 from langchain_core.messages import BaseMessage
 
@@ -59,6 +60,15 @@ class Branch:
             record = yield from read(place.latest)
             found.update({m.id: m for m in record["messages"] + record["edits"] if m.id == name})
         return [found[name] for name in message_ids if name in found]
+
+    def older(self, message_ids: Iterable[str], than: str) -> Steps[set[str]]:
+        """Those of these messages that were archived ahead of the message `than`."""
+        places = self.index.places([*message_ids, than])
+        if (last := places.pop(than, None)) is None:
+            return set(places)
+        record = yield from self.chain.reader(self.index)(last.first)
+        ahead = set(takewhile(than.__ne__, map(id_of, record["messages"])))
+        return {name for name, place in places.items() if place.first < last.first or name in ahead}
 
     def by_reference(self, ref: str) -> Steps[BaseMessage | None]:
         if message := next((m for name, m in self.window.items() if reference(name) == ref), None):

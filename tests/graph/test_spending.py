@@ -41,6 +41,13 @@ def test_the_cap_holds_across_restarts_and_raising_it_lets_the_thread_go_on(tmp_
     assert restarted(2000, None) == (1200, "d")
 
 
+def test_compacting_what_invoke_returned_keeps_the_total():
+    bot = agent(replies=[costing(400)])
+    for turn in "abcd":
+        bot.graph.update_state(thread(), bot.node.compact(bot.say(turn)))
+    assert spent(bot)[::2] == [0, 400, 800, 1200]
+
+
 def test_a_call_that_would_pass_the_cap_is_not_made():
     bot = agent(max_thread_tokens=500)
     with pytest.raises(ThreadBudgetExceeded):

@@ -70,6 +70,19 @@ def test_a_client_that_resends_the_whole_chat_doubles_nothing(database, schema, 
 
 
 @SCHEMAS
+@pytest.mark.parametrize("greeting", [False, True])
+def test_a_chat_that_is_resent_after_a_failed_call_ends_with_its_request(schema, greeting):
+    old = [AIMessage(filler(300), id="a0"), HumanMessage(filler(300), id="u0")]
+    sent = [*(old if greeting else old[::-1]), HumanMessage(filler(150), id="u1")]
+    chat = depot(None, schema=schema, replies=[KeyError("503"), answer(1)])
+    with pytest.raises(KeyError):
+        chat.say(sent)
+    chat.say(sent)
+    assert ids(chat.prompt)[1:] == ["langgraph_ctx-summary", "u1"]
+    assert chat.saver.transcript(thread()) == [*sent, answer(1)]
+
+
+@SCHEMAS
 @DURABILITIES
 def test_messages_without_ids_are_kept_once_each(schema, durability):
     chat = depot(None, schema=schema, replies=[filler(100)])
