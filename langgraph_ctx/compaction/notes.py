@@ -4,7 +4,7 @@ import json
 import re
 from dataclasses import dataclass, fields
 from functools import cached_property
-from itertools import groupby
+from itertools import compress, groupby
 from typing import NamedTuple
 
 from langchain_core.messages import BaseMessage
@@ -39,7 +39,7 @@ class Notes:
     said: tuple[Said, ...] = ()
     values: tuple[Value, ...] = ()
     shown: frozenset[str] = frozenset()
-    """The texts of the values that the model sees. The others wait for room, or for more use."""
+    """The names of the values that the model sees. The others wait for room, or for more use."""
     backlog: tuple[tuple[str, str], ...] = ()
     """Ids and texts of the messages that have left, and that the summarizer has yet to see."""
     recall: bool = False
@@ -55,13 +55,14 @@ class Notes:
             for label, run in runs
             for text, use, seen, _ in run
         )
-        data["shown"] = frozenset(text for _, run in runs for text, _, _, shown in run if shown)
+        shown = compress(data["values"], (entry[-1] for _, run in runs for entry in run))
+        data["shown"] = frozenset(value.name for value in shown)
         return cls(**data)
 
     def dump(self) -> str:
         """One string, which costs a checkpoint far less than nested lists do."""
         runs = [
-            (label, [(v.text, v.use, v.seen, int(v.text in self.shown)) for v in run])
+            (label, [(v.text, v.use, v.seen, int(v.name in self.shown)) for v in run])
             for label, run in groupby(self.values, lambda value: value[1:5])
         ]
         data = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "shown"}
@@ -76,7 +77,7 @@ class Notes:
             parts.append(self.prose)
         if said := [f"- {to_json(item.text)}" for item in self.said if item.shown]:
             parts.append("\n".join([SAID_HEADING, *said]))
-        if values := list(value_lines(value for value in self.values if value.text in self.shown)):
+        if values := list(value_lines(value for value in self.values if value.name in self.shown)):
             parts.append("\n".join([VALUES_HEADING, *values]))
         return f"<{TAG}>\n" + defused("\n\n".join(parts)) + f"\n</{TAG}>"
 

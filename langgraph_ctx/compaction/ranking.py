@@ -16,7 +16,7 @@ _MOST_PASSED_OVER = 20
 
 
 class Pick(NamedTuple):
-    text: str
+    name: str
     tokens: int
     holds: set[str]
     """Earlier picks that can be read off this one, and so need no place of their own."""
@@ -68,7 +68,7 @@ def picked(values: Iterable[Value], tokens: int, count: Count) -> list[Pick]:
             passed_over += 1
             continue
         tokens -= cost
-        picks.append(Pick(value.text, cost, replaced))
+        picks.append(Pick(value.name, cost, replaced))
         labels.update(new)
         held |= parts
         for part in replaced:
@@ -78,8 +78,8 @@ def picked(values: Iterable[Value], tokens: int, count: Count) -> list[Pick]:
     return picks
 
 
-def texts_of(picks: Sequence[Pick]) -> frozenset[str]:
-    return frozenset(pick.text for pick in picks).difference(*(pick.holds for pick in picks))
+def names_of(picks: Sequence[Pick]) -> frozenset[str]:
+    return frozenset(pick.name for pick in picks).difference(*(pick.holds for pick in picks))
 
 
 def _rough_tokens(value: Value) -> float:

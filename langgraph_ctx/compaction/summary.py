@@ -14,7 +14,7 @@ from langgraph_ctx.compaction.clipping import Count
 from langgraph_ctx.compaction.groups import HISTORY, Group, flatten
 from langgraph_ctx.compaction.notes import SAID_HEADING, SUMMARY_ID, VALUES_HEADING, Notes, Said
 from langgraph_ctx.compaction.passages import Passage
-from langgraph_ctx.compaction.ranking import picked, ranked, texts_of
+from langgraph_ctx.compaction.ranking import names_of, picked, ranked
 from langgraph_ctx.compaction.values import Value, merged
 from langgraph_ctx.history.content import full_text, text_of
 from langgraph_ctx.history.identity import id_of, reference
@@ -64,7 +64,7 @@ def fitted(notes: Notes, prompt: Sequence[Group], tokens: int, cap: int, count: 
     reach = _REACH * cap / max(tokens, 1)
     said = _within(reach, _best_first(notes.said), attrgetter("shown"))
     notes = replace(notes, said=tuple(item for item in notes.said if item in said))
-    return _with_only(_within(reach, values, lambda value: value.text in notes.shown), notes)
+    return _with_only(_within(reach, values, lambda value: value.name in notes.shown), notes)
 
 
 def _showing(notes: Notes, values: list[Value], visible: str, tokens: int, count: Count) -> Notes:
@@ -77,7 +77,8 @@ def _showing(notes: Notes, values: list[Value], visible: str, tokens: int, count
     first = _take_said(said, int(room * _SAID_SHARE), count)
     room -= sum(first.values())
     visible = "\n".join([*(item.text for item in first), visible])
-    picks = picked((value for value in values if not _stands_in(visible, value.text)), room, count)
+    lacking = (v for v in values if v.name != v.text or not _stands_in(visible, v.text))
+    picks = picked(lacking, room, count)
     room -= sum(pick.tokens for pick in picks)
     more = _take_said([item for item in said if item not in first], room, count)
     while True:
@@ -85,7 +86,7 @@ def _showing(notes: Notes, values: list[Value], visible: str, tokens: int, count
             notes,
             prose_shown=bare.prose_shown,
             said=tuple(item._replace(shown=item in first or item in more) for item in notes.said),
-            shown=texts_of(picks),
+            shown=names_of(picks),
         )
         over = count(result.text) - tokens
         if over <= 0 or not (first or picks or more):
@@ -164,6 +165,6 @@ def _within(reach: float, items: list[T], is_shown: Callable[[T], bool]) -> list
 
 
 def _with_only(values: Sequence[Value], notes: Notes) -> Notes:
-    best = {value.text: value for value in values}
-    kept = (best[value.text] for value in notes.values if value.text in best)
-    return replace(notes, values=tuple(kept))
+    best = {value.name: value for value in values}
+    kept = (best.get(value.name) for value in notes.values)
+    return replace(notes, values=tuple(filter(None, kept)))

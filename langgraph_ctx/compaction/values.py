@@ -4,12 +4,13 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import lru_cache
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 from langgraph_ctx.compaction.json_clipping import NAME_KEYS, own_id
 from langgraph_ctx.compaction.passages import Passage
-from langgraph_ctx.history.content import parse_json
+from langgraph_ctx.history.content import parse_json, to_json
 from langgraph_ctx.history.identity import reference
 
 _WORD = r"https?://[^\s\"'<>)\]]+|[\w@/#$€£+](?:[\w@/.#-]|(?<=\d)[:+](?=\d)|\+(?=\w{1,30}@)){2,}"
@@ -19,11 +20,16 @@ _PHRASE = (
 )
 _QUANTITY = r"[$€£]?\d+[.,]\d+|[$€£]\d+|\d{4}-\d\d-\d\d.*"
 _PLAIN_NAME = r"[A-Za-z.:+-]+|\d{1,3}"
+_STATE = rf"[^\d_/@]*|-?\d{{1,4}}|-?(?:{_QUANTITY})"
+_TIME = r"(?:\d{4}-\d\d-\d\dT)?\d\d?:\d\d\S*"
+_MARKER = r"\[… [^\[\]]{1,80} …\]|, ref [0-9a-f]{12}\]"
+_CJK = r"[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+"
 _FILE = r"\.(?:[a-z]{1,2}|com|csv|docx|html|json|log|org|pdf|png|sql|toml|txt|xlsx|yaml|yml)$"
 _LONGEST_VALUE = 160
 _SCANNED_CHARACTERS = 60_000
 _DEEPEST = 8
 _CROWD = 60
+_FEW_TIMES = 5  # More of them, with no label, are the stamps of a log.
 _WEIGHTS = {"user": 8.0, "call": 6.0, "assistant": 1.5, "tool": 1.0}
 
 USER, ASSISTANT = "the user wrote", "you wrote"
@@ -48,6 +54,19 @@ class Value(NamedTuple):
     seen: int = 0
     """The time of its last mention, by `clock`."""
 
+    @property
+    def name(self) -> str:
+        """An id is the same wherever it stands. A status or an amount belongs to its place."""
+        if self.key and _is_state(self.text, self.key) and self.origin.endswith(" returned"):
+            return "\n".join(self[:4])
+        return self.text
+
+
+@lru_cache(4096)
+def _is_state(text: str, key: str) -> bool:
+    named = key.lower().endswith(("status", "state"))
+    return named or (not key.endswith(WITHIN) and re.fullmatch(_STATE, text) is not None)
+
 
 def clock(values: Iterable[Value]) -> int:
     """Time is the text that has left the prompt, in hundreds of characters."""
@@ -62,25 +81,28 @@ def merged(
     `parameters` are the names that tools take: a value under such a key is likely to be needed.
     """
     now = clock(known)
-    values = {value.text: value for value in known}
+    values = {value.name: value for value in known}
     for passage in passages:
         now += _length(passage)
         found: dict[str, Value] = {}
         for value in _values(passage, parameters):
-            if value.text not in found or _clarity(value) > _clarity(found[value.text]):
-                found[value.text] = value
+            if (name := value.name) not in found or _clarity(value) > _clarity(found[name]):
+                found[name] = value
+        if places := {value[1:4] for name, value in found.items() if name != value.text}:
+            # The same call has answered anew.
+            values = {n: v for n, v in values.items() if n == v.text or v[1:4] not in places}
         crowd = max(len(found) / _CROWD, 1)
         alike = Counter(value.key for value in found.values() if value.holder)
-        for text, value in found.items():
+        for name, value in found.items():
             use = value.use / (crowd * alike.get(value.key, 1)) ** 0.5  # One of many is worth less.
-            if old := values.get(text):  # That a tool repeats it is little sign that it is needed.
+            if old := values.get(name):  # That a tool repeats it is little sign that it is needed.
                 less, more = sorted((use, old.use))
                 use = more + less * (0.2 if passage.role == "tool" else 1)
                 if _clarity(value) > _clarity(old):
-                    del values[text]
+                    del values[name]
                 else:
                     value = old
-            values[text] = Value(*value[:5], round(use, 2), now)
+            values[name] = Value(*value[:5], round(use, 2), now)
     return list(values.values())
 
 
@@ -111,8 +133,10 @@ def _values(passage: Passage, parameters: Collection[str]) -> Iterator[Value]:
         weight = _WEIGHTS[passage.role] * (0.15 if " " in text else _shape(text))
         yield Value(text, origin, "", around, refs, weight)
     for name, arguments in passage.calls:
+        origin = f"you called {name} with"
         for text, _, key, score in _in_json(parse_json(arguments), ()):
-            yield Value(text, f"you called {name} with", "", key, refs, score * _WEIGHTS["call"])
+            if text not in ("true", "false"):
+                yield Value(text, origin, "", key, refs, score * _WEIGHTS["call"])
 
 
 def _described(name: str, arguments: str) -> str:
@@ -134,7 +158,9 @@ def _words(text: str) -> list[str]:
     if len(text) > _SCANNED_CHARACTERS:
         text = f"{text[: _SCANNED_CHARACTERS // 2]} {text[-_SCANNED_CHARACTERS // 2 :]}"
     exact = re.compile(_EXACT).search
-    found = re.findall(_WORD, text.replace("\\n", " "))
+    found = re.findall(_WORD, re.sub(_MARKER, " ", text).replace("\\n", " "))
+    if not text.isascii():  # Chinese and Japanese put no space around an id.
+        found = [part for w in found for part in ([w] if "/" in w else re.split(_CJK, w))]
     words = (
         word.rstrip(".,:;+-").removeprefix("" if word[1:8].isdigit() else "+")
         for word in dict.fromkeys(found)
@@ -157,8 +183,11 @@ def held_by(word: str) -> set[str]:
 def _in_output(text: str) -> Iterator[_Found]:
     labelled = re.findall(r"(?m)^[-* ]{0,4}([A-Z][\w ]{1,24}): +(\S+)", text[:_SCANNED_CHARACTERS])
     keys = {value.rstrip(".,"): key for key, value in labelled}
-    for word in _words(text):
-        yield word, "", keys.get(word, ""), _shape(word)
+    words = _words(text)
+    times = {word for word in words if ":" in word and re.fullmatch(_TIME, word)} - keys.keys()
+    for word in words:
+        if word not in times or len(times) <= _FEW_TIMES:
+            yield word, "", keys.get(word, ""), _shape(word)
 
 
 def _in_dialogue(text: str) -> Iterator[tuple[str, str]]:
@@ -166,8 +195,8 @@ def _in_dialogue(text: str) -> Iterator[tuple[str, str]]:
         at = text.find(word)
         before = text[max(at - 60, 0) : at].rpartition("\n")[2].split(" ")[-5:]
         after = text[at + len(word) : at + len(word) + 40].partition("\n")[0].split(" ")[:3]
-        start = re.split(r"[.!?] ", " ".join(before))[-1]
-        end = re.split(r"[.!?,;:](?: |$)", " ".join(after))[0]
+        start = re.split(r"[.!?] |[。！？，]", " ".join(before))[-1]
+        end = re.split(r"[.!?,;:](?: |$)|[。！？，；]", " ".join(after))[0]
         yield word, (start + word + end).strip()
 
 
@@ -179,9 +208,12 @@ def _in_json(data: Any, parameters: Collection[str]) -> Iterator[_Found]:
         return 4 if key in parameters or f"{parent.removesuffix('s')}_{key}" in parameters else 1
 
     def walk(item: Any, holder: str, parent: str, key: str, depth: int) -> Iterator[_Found]:
-        if depth > _DEEPEST or item is None or isinstance(item, bool):
+        if depth > _DEEPEST or item is None:
             return
-        if isinstance(item, list):
+        if isinstance(item, bool):
+            if depth == 1 and not parent and key:  # Often all that says whether a call worked.
+                yield to_json(item), holder, key, 0.15
+        elif isinstance(item, list):
             for entry in item:
                 yield from walk(entry, holder, parent, key, depth + 1)
         elif isinstance(item, dict):

@@ -12,8 +12,9 @@ _Fields = dict[str, list[str]]
 
 def value_lines(values: Iterable[Value]) -> Iterator[str]:
     by_origin: dict[str, list[Value]] = {}
-    for value in values:
-        by_origin.setdefault(value.origin, []).append(value)
+    for value in values:  # The latest answer goes last, so that it reads as the latest.
+        by_origin[value.origin] = found = by_origin.pop(value.origin, [])
+        found.append(value)
     for origin, found in by_origin.items():
         if origin in (USER, ASSISTANT):
             quotes: list[str] = []

@@ -41,6 +41,50 @@ def test_a_field_of_a_record_keeps_the_id_of_that_record():
     assert "bill_id=B-72, status=overdue" in summary_of(messages)
 
 
+def order(call, name, number, status):
+    result = {"order_id": number, "status": status, "total": 49.99}
+    return tool_round(call, json.dumps(result), name, order_id=number)
+
+
+def test_a_status_or_amount_is_kept_for_each_record_that_has_it():
+    text = summary_of(
+        [
+            *order("a", "get", "W-100", "cancelled"),
+            *order("b", "get", "W-200", "pending"),
+            *order("c", "cancel", "W-200", "cancelled"),
+        ]
+    )
+    pending, cancelled = [line for line in text.splitlines() if "(W-200)" in line]
+    assert pending.startswith("- get(") and "status=pending, total=49.99" in pending
+    assert cancelled.startswith("- cancel(") and "status=cancelled" in cancelled
+
+
+def test_a_call_that_answers_anew_replaces_its_earlier_answer_across_compactions():
+    node, prompt, memo = ContextNode(MODEL, max_input_tokens=2000), [], None
+    for n, balance in enumerate([250.75, 100.25, 250.75]):
+        new = [*tool_round(f"c{n}", json.dumps({"balance": balance})), *chat(1, 4000, n)]
+        prompt, memo = fitted(node, [*prompt, *new, HumanMessage("And?", id=f"ask{n}")], memo)
+        assert f"returned: balance={balance}\n" in summary_in(prompt)
+
+
+def test_a_bare_success_is_kept_as_a_failure_is():
+    text = summary_of(tool_round("c", '{"ok": true}', "refund", order_id="W-200"))
+    assert "refund(W-200) returned: ok=true" in text
+
+
+def test_the_stamps_of_a_log_and_the_librarys_markers_are_no_values():
+    log = [f"10:00:{n:02} served" for n in range(20)]
+    marker = "[… clipped to fit; recall_history ref 76ca0e6bbd7c …]"
+    text = summary_of(tool_round("c", "\n".join([*log, "10:00:20 failed TX-88213", marker])))
+    assert "returned: TX-88213\n" in text
+
+
+def test_an_id_in_chinese_is_kept_with_its_own_clause():
+    text = "你好。" + "我上个星期买了东西，" * 200 + "我的订单号是W2378156，请帮我查一下。"
+    summary = summary_of([*chat(1, start=7), HumanMessage(text, id="code")])
+    assert 'the user wrote: "我的订单号是W2378156"' in summary
+
+
 def test_a_value_from_the_user_keeps_the_words_around_it():
     text = "Hello. " + "Some history. " * 200 + "The gate code is GX-4471 until May. Thanks."
     summary = summary_of([*chat(1, start=7), HumanMessage(text, id="code")])
