@@ -52,6 +52,8 @@ class Eraser:
             return {
                 k: {n: v for n, v in memo.items() if n not in void} for k, memo in value.items()
             }
+        if key == "args" and isinstance(value, dict) and value in self._traces.arguments:
+            return dict.fromkeys(value, FORGOTTEN)  # A call on its way to a tool or a reviewer.
         return self._clean(value, arrival)
 
     def _record(self, record: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Finds what some messages have left in a thread: their texts, and the summaries of them."""
 
 import dataclasses
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,7 +12,7 @@ from langgraph.types import Send
 from pydantic import BaseModel
 
 from langgraph_ctx.compaction.notes import Notes
-from langgraph_ctx.history.content import calls_of, text_of
+from langgraph_ctx.history.content import calls_of, text_of, to_json
 from langgraph_ctx.history.identity import id_of, reference
 from langgraph_ctx.history.marks import MADE, kind_of, mark_of
 from langgraph_ctx.transcript.records import is_record, parent_of
@@ -23,8 +24,10 @@ _LABELS = ("type", "mime_type", "media_type", "source_type", "name")
 @dataclass
 class Traces:
     ids: frozenset[str]
+    """Grows by the recall tool's copies of those messages."""
     met: set[str] = field(default_factory=set)
     texts: set[str] = field(default_factory=set)
+    arguments: list[dict[str, Any]] = field(default_factory=list)
     arrivals: set[str | None] = field(default_factory=set)
     """The checkpoints at which the messages came in, perhaps as bare text with no id yet."""
     summaries: dict[str, BaseMessage] = field(default_factory=dict)
@@ -47,15 +50,23 @@ class Traces:
     def _meet(self, value: Any) -> set[str]:
         here = set()
         for message in _messages(value):
+            if message.type == "tool" and message.id not in self.ids and self._quotes(message):
+                self.ids |= {id_of(message)}
             if message.id in self.ids and message.type != "remove":
                 here.add(id_of(message))
-                arguments = _within([call["args"] for call in calls_of(message)])
-                leaves = [*arguments, *_within(message.content, _LABELS)]
+                arguments = [call["args"] for call in calls_of(message) if call["args"]]
+                self.arguments += [each for each in arguments if each not in self.arguments]
+                leaves = [*_within(arguments), *_within(message.content, _LABELS)]
                 self.texts |= {text_of(message), *(s for s in leaves if isinstance(s, str))}
+                self.texts |= {*map(str, arguments), *map(to_json, arguments)}  # In an interrupt.
             elif kind_of(message) == "summary":
                 self.summaries[str(message.text)] = message
         self.met |= here
         return here
+
+    def _quotes(self, message: BaseMessage) -> bool:
+        refs = set(re.findall(r"\[\w{4,9}, ref ([0-9a-f]{12})\]", text_of(message)))
+        return bool(refs) and not refs.isdisjoint(map(reference, self.ids))
 
     def _clear(self, messages: list[BaseMessage]) -> None:
         """Clears each summary that has yet to cover any of the messages that exist by now."""

@@ -1,5 +1,6 @@
 """Forgetting, pruning and expiry. Each first finishes any rewrite that was cut off."""
 
+import logging
 from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -27,6 +28,8 @@ from langgraph_ctx.transcript.rewrite import (
 )
 from langgraph_ctx.transcript.traces import Traces, ids_in
 
+logger = logging.getLogger("langgraph_ctx")
+
 
 def forget(
     archive: Archive, store: BaseStore | None, thread_id: str, message_ids: Collection[str]
@@ -46,6 +49,8 @@ def forget(
             f"Thread {thread_id!r} may have facts in long-term memory, which forget must reach. "
             "Pass the graph's store as TranscriptSaver(inner, store=store). Nothing was erased."
         )
+    if unknown := sorted(set(message_ids) - traces.met):
+        logger.warning("Thread %r has no messages with the ids %s to forget.", thread_id, unknown)
     if not traces.met:
         return
     eraser = Eraser(traces, (yield from _order(archive, thread_id)))
