@@ -15,6 +15,12 @@ CARD = "4111111111111111"
 
 SECRETS = [
     ("My password is {}.", "hunter2"),
+    ('{{"name": "DB_PASSWORD", "value": "{}"}}', "Hunter2xyz9"),
+    ('{{"field":"password","value":"{}"}}', "swordfish"),
+    ("- name: DB_PASSWORD\n  value: {}", "Hunter2xyz9"),
+    ('{{"password": {{"new": "{}", "type": "plain"}}}}', "Hunter2xyz9"),
+    ('{{"passwords": ["{0}", "{0}"]}}', "Hunter2xyz9"),
+    ("password: |\n  {}", "Hunter2xyz9"),
     ("my password is {} and I live in Leeds", "swordfish"),
     ("The password for the depot account is {}, thanks", "Tr0ub4dor&3"),
     ("my passphrase is '{}'", "correct horse battery"),
@@ -105,6 +111,8 @@ BEYOND_ASCII = [
     ("card {}", "4111\xa01111\xa01111\xa01111"),
 ]
 HARMLESS = [
+    '{"password": {"type": "string", "description": "At least 8 letters"}}',
+    "login(\n    password,\n    user_2,\n)",
     "order #W2378156, item 1008292230, paid with credit_card_1234567",
     f"order number {CARD}, tracking_id: {CARD}, ORD-{CARD}, 0.{CARD}",
     "4111111111111112 fails the check, and 1234567812345670 has no issuer",
@@ -157,6 +165,17 @@ def test_typographic_quotes_and_other_languages(template, secret):
 def test_identifiers_code_and_prose_stay(text):
     assert redact_secrets(text) == text
     assert redact_secrets(json.dumps([text])) == json.dumps([text])
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "| user | Password |\n|---|---|\n| ann_1 | {0} |\n| bob_2 | `{0}` |\n\nSee ORD-1 | ORD-2",
+        "user,password,id\r\nann_1,{0},U-1\r\nbob_2,{0},U-2\r\n",
+    ],
+)
+def test_the_password_column_of_a_table_goes(table):
+    assert redact_secrets(table.format("Hunter2xyz9")) == table.format("[secret]")
 
 
 def test_a_secret_number_becomes_a_json_string():

@@ -7,6 +7,10 @@ _CONSTRAINT = (
     r"|no (more|later|less) than|at (most|least)|prefer|allergic|deadline|budget|required?)\b"
 )
 _DECISION = r"\b(decided?|decision|agreed?|confirmed|chose|instead|(let's|we'll) (go|use|do))\b"
+_SENTENCE_END = (
+    r"(?<=[.!?])(?<!\b(?:Dr|Mr|Ms|St|Rd|Mt|Jr)\.)(?<!\b(?:Mrs|Ave|Apt|e\.g|i\.e)\.)(?<!\bProf\.)"
+    r"\s+|\n+|(?<=[。！？])"
+)
 _PLEASANTRIES = frozenset(
     "a afternoon alright are awesome bye cheers cool day evening fine good goodbye got great haha "  # noqa: SIM905
     "have hello hey hi how i is it lol lot m morning much nice no np ok okay perfect please "
@@ -28,4 +32,4 @@ def is_small_talk(text: str) -> bool:
 
 
 def sentences(text: str) -> list[str]:
-    return [part for part in re.split(r"(?<=[.!?])\s+|\n+|(?<=[。！？])", text) if part.strip()]
+    return [part for part in re.split(_SENTENCE_END, text) if part.strip()]

@@ -13,6 +13,7 @@ from langgraph_ctx.history.marks import MADE, kind_of
 from langgraph_ctx.redaction import redact_secrets
 
 _LONGEST = 400_000
+_BARE = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,9 +50,13 @@ def passages_leaving(
 def _answer(question: str, redact: Callable[[str], str], text: str) -> str:
     """A bare password is known only by the question before it."""
     asked = redact_secrets(question.rstrip()[-120:]) + "\n"
-    if len(text) < 200 and (both := redact_secrets(asked + text)).startswith(asked):
-        text = both[len(asked) :]
-    return redact(text)
+    return redact(_named(asked, text) if len(text) < _BARE else text)
+
+
+def _named(lead: str, text: str) -> str:
+    """`text` without the secrets that `lead` shows to be such."""
+    both = redact_secrets(lead + text)
+    return both[len(lead) :] if both.startswith(lead) else text
 
 
 def _passages(group: Group, staying: set[int], redact: Callable[[str], str]) -> Iterator[Passage]:
@@ -67,6 +72,8 @@ def _passages(group: Group, staying: set[int], redact: Callable[[str], str]) -> 
         text = text_of(message)
         if len(text) > _LONGEST:
             text = f"{text[: _LONGEST // 2]} […] {text[-_LONGEST // 2 :]}"
+        if answered and len(text) < _BARE:  # As from `get_password`.
+            text = _named(f"{answered[0][0]} ", text)
         yield Passage(id_of(message), role_of(message), redact(text), own, caller)
 
 

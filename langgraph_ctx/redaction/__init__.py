@@ -12,10 +12,11 @@ from langgraph_ctx.redaction.assigned import named_values
 from langgraph_ctx.redaction.formats import FORMATS
 from langgraph_ctx.redaction.shapes import MARK, Span, compiled
 from langgraph_ctx.redaction.spoken import spoken_secrets
+from langgraph_ctx.redaction.structured import contained_passwords, tabled_passwords
 
 __all__ = ["MARK", "redact_secrets"]
 
-_FINDERS = (*FORMATS, named_values, spoken_secrets)
+_FINDERS = (*FORMATS, named_values, spoken_secrets, contained_passwords, tabled_passwords)
 _MAX_PASSES = 4
 
 

@@ -19,8 +19,11 @@ _VALUE = (
 )
 _ASSIGNED = (
     r"(?:_?\d|_(?:prod|production|dev|test|staging|old|new|confirm(?:ation)?))?"
+    # As in `name: DB_PASSWORD`, and then `value: ...`.
+    r"""(?:\\{0,7}["']?(?:,|\s|\\{1,4}n){1,40}+\\{0,7}["']?value)?"""
     r"""(?P<closing>\\{0,7}["'])?[\]*]{0,2}[ \t]{0,8}"""
     r"(?P<sign>=>|:=|=(?!=)|:|>(?=[^<\n]{1,128}</))\*{0,2}[ \t]{0,8}"
+    r"(?:[|>][-+]?(?:\r?\n|\\{1,4}n)[ \t]{1,40})?"  # A block of YAML.
 )
 _SAID = (
     r"(?P<said>(?: (?:for|to|of|on)(?: [\w@.'-]{1,40}){1,4}?)?"
@@ -33,7 +36,7 @@ def named_values(text: str, lowered: str) -> Iterator[Span]:
     values = compiled(rf"(?i:{_ASSIGNED}|{_SAID}| )(?:{_VALUE})")
     for hint in _NAME_HINTS:
         tail, done = "(?:word|wd|phrase|code)?" if hint == "pass" else "", 0
-        for word in compiled(rf"{hint}{tail}(?=[ \t\\\"'\]*:=>_\d])").finditer(lowered):
+        for word in compiled(rf"{hint}{tail}(?=[\s\\\"'\]*:=>_\d])").finditer(lowered):
             if word.start() < done or text.startswith(MARK, word.start() - 1):
                 continue
             before = max(0, word.start() - 16)

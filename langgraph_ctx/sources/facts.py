@@ -107,6 +107,10 @@ _UNSURE = (
     r"\b(?:if|suppose|imagine|pretend|whether|wish|it's like|maybe|might"
     r"|said|says|wrote|translate)\b"
 )
+_WORK_ON = (
+    r"(?i)\b(?:translate|summari[sz]e|proofread|rewrite|rephrase|(?:reply|respond) to"
+    r"|this (?:e-?mail|message|letter|text|note)|(?:sent|forwarded) (?:me|us))\b[^.!?:\n]{0,80}:\s"
+)
 _PASSING = (
     r"\b(?:today|tonight|tomorrow|for now|right now|this (?:time|once|one|week|order|trip))\b"
     r"|\b(?:is|are) (?:not |still )?(?:wrong|incorrect|missing|misspel+ed|invalid|broken|working)"
@@ -119,11 +123,13 @@ _EVENT = (
 
 def stated_facts(text: str) -> Iterator[tuple[str, str]]:
     """Topics, each with the clause that states it."""
-    # Code, quotations and the bulk of a long paste are someone else's words.
+    # Code, quotations, a text to work on and the bulk of a long paste are someone else's words.
     if len(text) > _TYPED:
         first, last = text[:_TYPED].partition("\n")[0], text[-_TYPED:].rpartition("\n")[2]
         text = f"{first}\n{last}"
     own = re.sub(r'(?ms)```.*?(?:```|\Z)|^>[^\n]*|["“][^"“”\n]{20,}["”]', "\n", text)
+    if task := re.search(_WORK_ON, own):
+        own = own[: task.start()]
     for sentence in sentences(own):
         if sentence.rstrip().endswith("?"):
             *statements, _ = re.split(_ASKING, sentence, maxsplit=1)

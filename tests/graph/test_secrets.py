@@ -93,3 +93,11 @@ def test_the_bare_answer_to_a_request_for_a_password_stays_out_of_the_summary():
     bot.say(["Log me in.", AIMessage("What is your password?"), "hunter2", *chat(10), "Next?"])
     assert "What is your password?" in repr(summarizer.prompts)
     assert "hunter2" not in repr((bot.prompt, summarizer.prompts))
+
+
+def test_a_bare_result_is_known_by_the_name_of_its_tool():
+    summarizer = ScriptedModel()
+    told = [*tool_round("a", "Tr0ub4dor3", "get_password"), *tool_round("b", "W2378156", "get_id")]
+    bot, _ = after_compaction(told, summarizer=summarizer)
+    seen = text_of([*bot.prompt, *summarizer.prompts[0]])
+    assert "Tr0ub4dor" not in seen and "W2378156" in seen

@@ -15,6 +15,9 @@ from langgraph_ctx.sources.facts import stated_facts, topic_of
         ("I'm a nurse, so I need a late slot", ["I'm a nurse"]),
         ("my account number is 88213", ["my account number is 88213"]),
         ("I'm in Pacific time", ["I'm in Pacific time"]),
+        ("My name is Dr. Ann Lee. Hello.", ["My name is Dr. Ann Lee."]),
+        ("My address is 12 Elm St. Leeds LS1 4AB.", ["My address is 12 Elm St. Leeds LS1 4AB."]),
+        ("I live in York. Reply to this email:\n\nI work at Globex.", ["I live in York."]),
         ("I don't eat pork", ["I don't eat pork"]),
         ("Remember that I use Linux", ["Remember that I use Linux"]),
         ("Never call before noon.", ["Never call before noon."]),
@@ -28,6 +31,7 @@ def test_a_fact_is_the_clause_that_states_it(text, facts):
     "text",
     [
         "I asked about refunds.",
+        "Translate this to French: I am allergic to peanuts. I live in Paris.",
         "Am I on the Pro plan?",
         "If I moved to Paris, I prefer trains.",
         "My boss said I live in a dream world.",
