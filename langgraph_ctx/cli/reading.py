@@ -47,6 +47,8 @@ def export(options: Namespace) -> None:
 
 
 def _opened(where: str) -> AbstractContextManager[Database]:
+    if where.startswith("sqlite:"):
+        raise Problem("Give a SQLite database as the path of its file, not as a URL.")
     return postgres.reading(where) if "://" in where else sqlite.reading(where)
 
 

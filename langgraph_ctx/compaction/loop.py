@@ -148,9 +148,10 @@ def _unsigned(setup: Setup, groups: list[Group], signed: list[BaseMessage]) -> l
 def _does_not_fit(setup: Setup, groups: list[Group], room: int) -> BudgetExceeded:
     parts = {name: tokens for name, tokens in layers(setup, groups).items() if tokens}
     listed = ", ".join(f"{name} {tokens:,}" for name, tokens in parts.items())
+    available = max(setup.budget.fixed + room, 0)
     return BudgetExceeded(
         f"The prompt needs at least {sum(parts.values()):,} tokens ({listed}), and after the "
-        f"safety margin {setup.budget.fixed + room:,} of {setup.budget.ceiling:,} are available. "
+        f"safety margin {available:,} of {setup.budget.ceiling:,} are available. "
         "Shorten the system prompt, bind fewer tools, or raise max_input_tokens.",
         parts,
     )

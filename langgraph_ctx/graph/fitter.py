@@ -76,6 +76,11 @@ class Fitter:
             raise TypeError(
                 'on_report must be a plain function. Async code can read stream_mode="custom".'
             )
+        if not isinstance(policy, Policy | None):
+            raise TypeError(f"policy must be a Policy(...), not {type(policy).__name__}.")
+        for source in sources:
+            if not isinstance(source, Source | Memory):
+                raise TypeError(f"sources takes Source(...) and Memory(), not {source!r}.")
         self._memory = next((s for s in sources if isinstance(s, Memory)), None)
         self._sources = [memory.layer_of(s) if isinstance(s, Memory) else s for s in sources]
         keys = [source.key for source in self._sources]

@@ -8,7 +8,7 @@ from types import MethodType
 from typing import Any, TypedDict
 
 from langchain_core.messages import BaseMessage
-from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.runnables import Runnable, RunnableConfig, RunnableSequence
 from langgraph.errors import NodeError
 from langgraph.types import Command
 
@@ -74,6 +74,10 @@ class ContextNode(Runnable[Any, Update]):
             on_report=on_report,
         )
         self._setup = self._fitter.setup(describe(model), system, tools)
+        if system is None and isinstance(model, RunnableSequence) and _is_template(model.first):
+            self._fitter.warn_once(
+                "cannot count the template of a chain. Pass the text that it adds as system=."
+            )
         self._in_place, self._key = in_place, messages_key
 
         def declared(node: "ContextNode", state: Any) -> Update:
@@ -187,6 +191,12 @@ class ContextNode(Runnable[Any, Update]):
     def _unlimited(self) -> Setup:
         policy = replace(self._setup.policy, strategies=(), max_result_tokens=None)
         return replace(self._offline, max_input_tokens=sys.maxsize, policy=policy)
+
+
+def _is_template(step: object) -> bool:
+    from langchain_core.prompts import BasePromptTemplate
+
+    return isinstance(step, BasePromptTemplate)
 
 
 def _as_mapping(state: Any) -> Mapping[str, Any]:

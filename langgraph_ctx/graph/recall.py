@@ -7,6 +7,7 @@ from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
 
 from langgraph_ctx.compaction.memo import MEMO_KEY
+from langgraph_ctx.compaction.notes import SUMMARY_ID
 from langgraph_ctx.compaction.relevance import scores
 from langgraph_ctx.compaction.shortening import RECALL_TOOL
 from langgraph_ctx.errors import require_at_least
@@ -86,7 +87,11 @@ def _recall(now: Run, query: str, ref: str, offset: int, size: int) -> Steps[str
         lines.append(
             f"{_label(message)} offset={start}: {to_json(text[start : start + share])}"[:share]
         )
-    return "\n".join(lines) if messages else "Nothing earlier in this conversation matches."
+    if messages:
+        return "\n".join(lines)
+    if now.keeper is None and any(message.id == SUMMARY_ID for message in state[key]):
+        return "Nothing matches, but the removed messages were not stored and cannot be searched."
+    return "Nothing earlier in this conversation matches."
 
 
 def _label(message: BaseMessage) -> str:

@@ -14,7 +14,7 @@ from langgraph_ctx.history.marks import kind_of, mark_of
 from langgraph_ctx.steps import Steps
 from langgraph_ctx.transcript.records import address
 
-_USUAL_TAILS = ([], ["ai"], ["ai", "human"])  # A reply and the next request, tool results aside.
+_USUAL_TAILS = ((), ("ai",), ("ai", "human"))  # A reply and the next request, tool results aside.
 
 
 def without_resent(
@@ -41,7 +41,7 @@ def without_resent(
 
 def _is_usual(tail: list[BaseMessage], messages: list[BaseMessage]) -> bool:
     """Saves reading the archive. After a failed call, what was resent can look like a turn."""
-    if [message.type for message in tail if message.type != "tool"] not in _USUAL_TAILS:
+    if tuple(message.type for message in tail if message.type != "tool") not in _USUAL_TAILS:
         return False
     marks = (mark_of(message) for message in messages if message.id == SUMMARY_ID)
     evicted = {name for run in next(marks, {}).get("covers", ()) for name in run}

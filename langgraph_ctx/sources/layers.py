@@ -103,6 +103,8 @@ class Layers:
                 f"{source.max_tokens:,}, and {max(left, 0):,} tokens are left for it. Raise its "
                 "max_tokens or priority, or max_input_tokens."
             )
+        if new is None and source.max_tokens <= left:  # Its own cap holds nothing of it.
+            self.errors[source.key] = BudgetExceeded.__name__
         return old if old and new and fits and _will_do(old, new) else new
 
     def _read(self, source: Source, question: str) -> Steps[Any]:

@@ -41,7 +41,11 @@ def _schemas(tool: Any) -> Iterator[dict[str, Any]]:
 
         if isinstance(tool, Runnable) and not isinstance(tool, BaseTool):
             tool = tool.as_tool()
-        tool = convert_to_openai_tool(tool)
+        try:
+            tool = convert_to_openai_tool(tool)
+        except Exception as error:
+            error.add_note(f"{tool!r} cannot be read as a tool. If it makes one, call it.")
+            raise
 
     kind = tool.get("type")
     if group := {"function_declarations", "functionDeclarations"} & tool.keys():

@@ -112,6 +112,8 @@ class Keeper:
     def prune(self, thread_ids: Sequence[str], strategy: str) -> Steps[None]:
         if isinstance(thread_ids, str):
             raise TypeError(f"thread_ids is a list of ids: write [{thread_ids!r}].")
+        if isinstance(thread_ids, Mapping):
+            raise TypeError("thread_ids is a list of ids, not a config.")
         if strategy not in ("keep_latest", "delete"):
             raise ValueError(f'strategy must be "keep_latest" or "delete", not {strategy!r}.')
         for name in map(str, thread_ids):
@@ -194,8 +196,8 @@ class Keeper:
         return found
 
     def _position(self, config: RunnableConfig) -> Steps[tuple[Position, str]]:
-        wanted = config.get("configurable", {}).get("checkpoint_id")
-        config = address(thread_of(config), namespace_of(config), wanted)
+        thread_id, wanted = thread_of(config), config["configurable"].get("checkpoint_id")
+        config = address(thread_id, namespace_of(config), wanted)
         found = yield from self._get(config)
         if found is None and wanted:
             raise ValueError(f"Thread {thread_of(config)!r} has no checkpoint {wanted!r}.")

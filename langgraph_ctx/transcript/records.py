@@ -34,7 +34,7 @@ def address(thread_id: str, ns: str = "", checkpoint_id: str | None = None) -> R
 
 
 def thread_of(config: RunnableConfig) -> str:
-    thread_id = config.get("configurable", {}).get("thread_id")
+    thread_id = config.get("configurable", {}).get("thread_id") if hasattr(config, "get") else None
     if thread_id is None:
         raise ValueError('config needs a thread: pass {"configurable": {"thread_id": ...}}.')
     return str(thread_id)
