@@ -1,6 +1,7 @@
 """Chooses the values that are worth their tokens."""
 
 from bisect import bisect
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, islice
 from typing import NamedTuple
@@ -32,8 +33,13 @@ def ranked(values: Sequence[Value], dialogue: str, cap: int) -> list[Value]:
     spoken = {key for key, name in names.items() if len(name) > 3 and name.lower() in dialogue}
     halved = clock(values) + _HALF_LIFE * cap
 
+    # What every record says in a part of it, such as its country, tells none from another.
+    alike = Counter((value.key, value.text) for value in values if value.holder)
+
     def worth(value: Value) -> float:
         use = value.use * (_SPOKEN_OF if value.holder in spoken else 1)
+        if value.holder and not value.key.endswith("status"):
+            use /= alike[value.key, value.text]
         return use / (halved - value.seen) / _rough_tokens(value)
 
     best = sorted(values, key=worth, reverse=True)

@@ -204,6 +204,8 @@ def _in_json(data: Any, parameters: Collection[str]) -> Iterator[_Found]:
     objects = itertools.count()
 
     def wanted(parent: str, key: str) -> int:
+        if key.endswith("status"):
+            return 4
         key = key.removesuffix("s")
         return 4 if key in parameters or f"{parent.removesuffix('s')}_{key}" in parameters else 1
 

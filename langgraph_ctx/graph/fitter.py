@@ -143,6 +143,9 @@ class Fitter:
                     f"limit to {memo.limit:,} tokens. Check the model's window and its max_tokens."
                 )
             raise
+        if run.nested and not memo.digest and result.changed:
+            # The memo stayed behind in the subgraph's last run, if a reply shows there was one.
+            result = replace(result, prefix_changed=any(m.type == "ai" for m in messages))
         memo = layers.noted(result.memo)
         try:
             if (yield from self._promote(run, result)):

@@ -60,7 +60,7 @@ class Layers:
             (source.key for source in self.sources), key=self._retrieved.__contains__
         ):
             if (group := blocks.get(key)) and group is not old.get(key):
-                in_front = key not in self._retrieved and not self.memo.digest
+                in_front = not (key in self._retrieved or key in old or self.memo.digest)
                 groups.insert(_position(groups, None if in_front else request), group)
         return groups
 

@@ -59,6 +59,15 @@ def test_a_status_or_amount_is_kept_for_each_record_that_has_it():
     assert cancelled.startswith("- cancel(") and "status=cancelled" in cancelled
 
 
+def test_each_status_outlasts_the_details_that_all_records_share():
+    place = {"country": "USA", "zone": "W", "kind": "home"}
+    records = [{"status": "delivered", "address": place} for _ in range(8)]
+    rounds = [tool_round(f"c{n}", json.dumps(r), order=f"W-10{n}") for n, r in enumerate(records)]
+    policy = Policy(max_summary_tokens=260)
+    text = summary_of([message for each in rounds for message in each], policy=policy)
+    assert text.count("status=delivered") == 8 > text.count("country=USA")
+
+
 def test_a_call_that_answers_anew_replaces_its_earlier_answer_across_compactions():
     node, prompt, memo = ContextNode(MODEL, max_input_tokens=2000), [], None
     for n, balance in enumerate([250.75, 100.25, 250.75]):

@@ -92,7 +92,7 @@ def test_what_the_parent_gives_back_is_not_summarized_again(kind, checkpointer, 
         assert own == ids([*turns(n), question(n)])[-len(own) :]
     compacted = [report for report in reports if report.compacted]
     assert 2 < len(compacted) < 9
-    assert all(report.prefix_changed for report in compacted[1:])
+    assert all(report.prefix_changed for report in compacted)
 
 
 @KINDS
