@@ -122,3 +122,13 @@ def test_summaries_and_sources_stay_out_of_the_parents_message_stream(kind):
         stream = graph.stream({"messages": [question(n)]}, thread(), stream_mode="messages")
         assert ids(message for message, _ in stream) == [f"a{n}"]
     assert graph.checkpointer.compactions(thread())
+
+
+@KINDS
+def test_it_is_reported_when_the_parent_has_moved_a_source(kind):
+    reports, source = [], Source("account", max_tokens=50, read=lambda state: "Internal notes")
+    inner, prompts = subgraph(kind, reply, sources=[source], on_report=reports.append)
+    talk(parent(inner), 2)
+    first, second = ([m.id for m in prompt if m.type != "system"] for prompt in prompts)
+    assert second[:2] == first[::-1]
+    assert reports[1].prefix_changed
