@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +12,7 @@ from langgraph.constants import START
 
 from langgraph_ctx.compaction.memo import MEMO_KEY
 from langgraph_ctx.compaction.notes import Notes
+from langgraph_ctx.history.content import to_json
 from langgraph_ctx.history.identity import reference
 from langgraph_ctx.history.marks import annotated, kind_of, mark_of
 from langgraph_ctx.sources import memory
@@ -32,8 +34,9 @@ class Eraser:
         self._traces, self._order = traces, order
         self._keys = set(map(key_of, traces.ids))
         self._refs = set(map(reference, traces.ids))
-        self._telling = sorted((t for t in traces.texts if len(t) >= _TELLING), key=len)[::-1]
-        self._said = "\n".join(traces.texts)
+        texts = traces.texts | {a for a in traces.arguments if not traces.is_still_passed(a)}
+        self._telling = sorted((t for t in texts if len(t) >= _TELLING), key=len)[::-1]
+        self._said = "\n".join(traces.texts | traces.arguments)
         self._cleaned: dict[str, tuple[str, str]] = {}
 
     def __call__(self, found: CheckpointTuple) -> CheckpointTuple:
@@ -43,7 +46,7 @@ class Eraser:
         arrival = found.checkpoint["id"] in self._traces.arrivals
         writes = [(t, k, self._entry(k, v, arrival)) for t, k, v in found.pending_writes or ()]
         values = {k: self._entry(k, v, arrival and k == START) for k, v in values.items()}
-        metadata = self._clean(found.metadata)
+        metadata: Any = {k: v if _is_name(v) else self._clean(v) for k, v in found.metadata.items()}
         return with_values(found, values)._replace(pending_writes=writes, metadata=metadata)
 
     def _entry(self, key: object, value: Any, arrival: bool) -> Any:
@@ -52,8 +55,11 @@ class Eraser:
             return {
                 k: {n: v for n, v in memo.items() if n not in void} for k, memo in value.items()
             }
-        if key == "args" and isinstance(value, dict) and value in self._traces.arguments:
-            return dict.fromkeys(value, FORGOTTEN)  # A call on its way to a tool or a reviewer.
+        if key == "args" and isinstance(value, dict):  # A call on its way to a tool or a reviewer.
+            if self._traces.is_still_passed(whole := to_json(value)):
+                return value
+            if whole in self._traces.arguments:
+                return dict.fromkeys(value, FORGOTTEN)
         return self._clean(value, arrival)
 
     def _record(self, record: dict[str, Any]) -> dict[str, Any]:
@@ -110,7 +116,8 @@ class Eraser:
 
     def _scrubbed(self, text: str) -> str:
         for trace in self._telling:
-            if trace in text:  # Otherwise a member of a StrEnum would become a plain string.
+            # A name that was only passed to a tool is the graph's own, and the graph may need it.
+            if trace in text and (trace in self._traces.texts or not _is_name(text)):
                 text = text.replace(trace, FORGOTTEN)
         return text
 
@@ -132,3 +139,8 @@ class Eraser:
             self._cleaned[key] = notes.dump(), notes.text
         dumped, text = self._cleaned[key]
         return annotated(message, notes=dumped).model_copy(update={"content": text})
+
+
+def _is_name(value: object) -> bool:
+    """An id, address, path or choice, as opposed to prose or JSON."""
+    return isinstance(value, str) and bool(re.fullmatch(r"[\w@.:/+-]+", value, re.ASCII))

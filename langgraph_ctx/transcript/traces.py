@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from langgraph_ctx.compaction.notes import Notes
 from langgraph_ctx.history.content import calls_of, text_of, to_json
-from langgraph_ctx.history.identity import id_of, reference
+from langgraph_ctx.history.identity import digest, id_of, reference
 from langgraph_ctx.history.marks import MADE, kind_of, mark_of
 from langgraph_ctx.transcript.records import is_record, parent_of
 from langgraph_ctx.transcript.window import is_foreign_summary
@@ -27,13 +27,19 @@ class Traces:
     """Grows by the recall tool's copies of those messages."""
     met: set[str] = field(default_factory=set)
     texts: set[str] = field(default_factory=set)
-    arguments: list[dict[str, Any]] = field(default_factory=list)
+    arguments: set[str] = field(default_factory=set)
+    """The arguments of their calls: each string, and the whole as JSON and as Python shows it."""
     arrivals: set[str | None] = field(default_factory=set)
     """The checkpoints at which the messages came in, perhaps as bare text with no id yet."""
     summaries: dict[str, BaseMessage] = field(default_factory=dict)
     innocent: set[str] = field(default_factory=set)
     """The summarizers' texts that were written without any of the messages."""
     _arrived: set[str] = field(default_factory=set)
+    _passed: set[str] = field(default_factory=set)
+
+    def is_still_passed(self, argument: str) -> bool:
+        """Whether a call that stays has it too. That call may yet have to run."""
+        return digest(argument) in self._passed
 
     def study(self, found: CheckpointTuple) -> None:
         """Call with every row of the thread, from old to new."""
@@ -54,13 +60,14 @@ class Traces:
                 self.ids |= {id_of(message)}
             if message.id in self.ids and message.type != "remove":
                 here.add(id_of(message))
-                arguments = [call["args"] for call in calls_of(message) if call["args"]]
-                self.arguments += [each for each in arguments if each not in self.arguments]
-                leaves = [*_within(arguments), *_within(message.content, _LABELS)]
-                self.texts |= {text_of(message), *(s for s in leaves if isinstance(s, str))}
-                self.texts |= {*map(str, arguments), *map(to_json, arguments)}  # In an interrupt.
+                arguments = _arguments(message)
+                leaves = {s for s in _within(message.content, _LABELS) if isinstance(s, str)}
+                self.arguments |= arguments
+                self.texts |= {text_of(message), *leaves - arguments}
             elif kind_of(message) == "summary":
                 self.summaries[str(message.text)] = message
+            elif message.id:  # One without may be a forgotten message, on its way in.
+                self._passed.update(map(digest, _arguments(message)))
         self.met |= here
         return here
 
@@ -98,6 +105,12 @@ def attributes(value: Any) -> list[str]:
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return [each.name for each in dataclasses.fields(value)]
     return ["arg"] if isinstance(value, Send) else []
+
+
+def _arguments(message: BaseMessage) -> set[str]:
+    wholes = [call["args"] for call in calls_of(message) if call["args"]]
+    leaves = (leaf for leaf in _within(wholes) if isinstance(leaf, str))
+    return {*leaves, *map(str, wholes), *map(to_json, wholes)}
 
 
 def _messages(value: Any) -> Iterator[BaseMessage]:
