@@ -56,6 +56,14 @@ def latest_request(groups: Sequence[Group]) -> Group | None:
     return next((group for group in reversed(groups) if group.kind == "user"), None)
 
 
+def answered(groups: Sequence[Group]) -> Group | None:
+    """The reply that the latest request follows, without which "the second one" means nothing."""
+    request = latest_request(groups)
+    earlier = reversed(groups[: groups.index(request)]) if request else ()
+    last = next((group for group in earlier if group.kind != "user"), None)
+    return last if last and last.kind == "assistant" else None
+
+
 class Reading(NamedTuple):
     groups: list[Group]
     digests: list[str]

@@ -156,6 +156,17 @@ def test_relevant_falls_back_to_words_when_embeddings_fail(caplog):
     assert "ConnectionError" in caplog.text
 
 
+@pytest.mark.parametrize("strategy", [Priority(), Relevant()], ids=["priority", "relevant"])
+def test_the_reply_that_the_user_is_answering_goes_last(strategy):
+    asked = [HumanMessage(f"Is the second rack {n} full? {filler(60)}") for n in range(60)]
+    offer = AIMessage("Shall I book Grand or Plaza?", id="offer")
+    history = [*asked, AIMessage("No."), HumanMessage("Hotels?"), offer]
+    history.append(HumanMessage("The second one, please."))
+    for n, message in enumerate(history):
+        message.id = message.id or f"m{n}"
+    assert prompt_for(history, strategy)[-2] == offer
+
+
 def test_strategies_run_in_order_and_a_users_own_cannot_break_the_guarantee():
     class DropAll:
         def compact(self, draft):

@@ -3,7 +3,7 @@ from dataclasses import dataclass
 
 from langgraph_ctx.compaction.cues import is_small_talk, states_constraint, states_decision
 from langgraph_ctx.compaction.draft import Draft
-from langgraph_ctx.compaction.groups import Group
+from langgraph_ctx.compaction.groups import Group, answered
 
 
 def _rank(group: Group) -> float:
@@ -28,4 +28,5 @@ class Priority:
     user's, decisions, constraints. The default reads English cue words."""
 
     def compact(self, draft: Draft) -> None:
-        draft.drop_in_order(sorted(draft.movable, key=self.rank))
+        last = answered(draft.groups)
+        draft.drop_in_order(sorted(draft.movable, key=lambda g: (g is last, self.rank(g))))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from langgraph_ctx.compaction import relevance
 from langgraph_ctx.compaction.draft import Draft
+from langgraph_ctx.compaction.groups import answered
 from langgraph_ctx.compaction.shortening import question_in
 from langgraph_ctx.history.identity import digest
 from langgraph_ctx.lru import Lru
@@ -41,7 +42,8 @@ class Relevant:
         for turn in draft.turns:  # A question and its answer are worth more together.
             best = max(own.get(group, -1.0) for group in turn)
             rank.update({group: own[group] + best for group in turn if group in own})
-        draft.drop_in_order(sorted(movable, key=rank.__getitem__))
+        last = answered(draft.groups)
+        draft.drop_in_order(sorted(movable, key=lambda g: (g is last, rank[g])))
 
     def _scores(self, query: str, texts: list[str]) -> list[float]:
         if self.embeddings is not None:
