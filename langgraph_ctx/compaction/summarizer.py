@@ -159,9 +159,12 @@ def _read(text: str) -> tuple[str, dict[str, str]]:
     lines = []
     for name in FIELDS:
         if entries := data.get(name):
-            items = entries if isinstance(entries, list) else [entries]
-            said = "; ".join(item if isinstance(item, str) else to_json(item) for item in items)
-            lines.append(f"{name.replace('_', ' ').capitalize()}: {said}")
+            lines.append(f"{name.replace('_', ' ').capitalize()}: {_line(entries)}")
     facts = data.get("user_facts")
     pairs = facts.items() if isinstance(facts, dict) else ()
-    return "\n".join(lines) if data else "", {k: v for k, v in pairs if isinstance(v, str)}
+    return "\n".join(lines) if data else "", {k: _line(v) for k, v in pairs if v not in (None, {})}
+
+
+def _line(entries: object) -> str:
+    items = entries if isinstance(entries, list) else [entries]
+    return "; ".join(item if isinstance(item, str) else to_json(item) for item in items)

@@ -1,6 +1,7 @@
 """Reads the sources of one call, and places their blocks so that the prefix stays cached."""
 
-from collections.abc import Callable, Mapping, Sequence
+import inspect
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -19,7 +20,7 @@ from langgraph_ctx.history.marks import made, mark_of
 from langgraph_ctx.sources import memory
 from langgraph_ctx.sources.chunks import Chunk, block, chunks_of
 from langgraph_ctx.sources.source import Source
-from langgraph_ctx.steps import Steps, call
+from langgraph_ctx.steps import Call, Steps, call
 
 _SHARE = 0.75  # Of the room beside the system messages and the request. History keeps the rest.
 _SLACK = 0.9  # A squeezed layer leaves some room unused, so that a longer request does not move it.
@@ -115,7 +116,8 @@ class Layers:
             return (yield call(source.retriever, "invoke", question, quiet)) if question else None
         if source.read is not None:
             reader = RunnableLambda(source.read, name=source.key)
-            return (yield call(reader, "invoke", self.state(), quiet))
+            value = yield call(reader, "invoke", self.state(), quiet)
+            return (yield _awaiting(value)) if inspect.isawaitable(value) else value
         return self.state()[source.key]
 
     def _group(self, source: Source, chunks: list[Chunk], left: int, question: str) -> Group | None:
@@ -140,6 +142,17 @@ class Layers:
         mark = made("source", key=key, cut_from=whole)
         message = HumanMessage(text, id=f"langgraph_ctx-source-{key}", response_metadata=mark)
         return self.setup.reader.group([message])
+
+
+def _awaiting(value: Awaitable[Any]) -> Call:
+    """For `read=lambda state: fetch(...)`, where `fetch` is async."""
+
+    def refuse() -> None:
+        if inspect.iscoroutine(value):
+            value.close()
+        raise TypeError("read= gave an awaitable, so run the graph with ainvoke or astream.")
+
+    return Call(refuse, lambda: value)
 
 
 def _is_asked_once(source: Source) -> bool:

@@ -163,6 +163,18 @@ async def test_async_functions_and_vector_stores():
     assert '<document id="d2">\nDock 2\n</document>\n</context>' in bot.prompt[2].text
 
 
+async def test_a_coroutine_from_a_plain_function_is_awaited_or_reported():
+    async def fetch(plan):
+        return {"plan": plan}
+
+    bot = layered(Source("account", max_tokens=50, read=lambda state: fetch("Pro")))
+    await bot.graph.ainvoke({"messages": ["Hi"]}, thread())
+    assert '{"plan": "Pro"}' in text_of(bot.prompt)
+    bot.say("Hi")
+    assert bot.reports[-1].errors == {"account": "TypeError"}
+    assert "coroutine" not in text_of(bot.prompt)
+
+
 def test_a_model_inside_a_source_is_not_streamed():
     rewriter = ScriptedModel(replies=["dock rules"]) | (lambda reply: reply.text)
     bot = layered(Source("found", max_tokens=100, retriever=rewriter), replies=["OK."])
