@@ -29,7 +29,7 @@ from langgraph_ctx.compaction.view import applied, view_of
 from langgraph_ctx.graph.fitter import Fitter, as_left, memo_in, with_memo
 from langgraph_ctx.graph.overflow import lowered
 from langgraph_ctx.graph.runtime import Run
-from langgraph_ctx.history.identity import identified
+from langgraph_ctx.history.identity import id_of, identified
 from langgraph_ctx.sources.memory import Memory
 from langgraph_ctx.sources.source import Source
 from langgraph_ctx.steps import Call, Steps, arun, run
@@ -102,8 +102,9 @@ class ContextMiddleware(AgentMiddleware[Any, Any, Any]):
         messages = applied(history, memo.view, stored)
         if self._edits(now):
             messages, memo = yield from as_left(now, state, _KEY, messages, memo)
+        pinned = _pinned(history, stored)
         while True:
-            result = yield from self._fitter.fit(setup, now, state, messages, memo)
+            result = yield from self._fitter.fit(setup, now, state, messages, memo, pinned=pinned)
             ask = partial(handler, request.override(messages=list(result.prompt)))  # type: ignore[arg-type]
             try:
                 response = yield Call(ask, ask)
@@ -150,6 +151,13 @@ def _stored(request: ModelRequest[Any]) -> list[BaseMessage]:
         broken = (call["id"] for call in getattr(message, "invalid_tool_calls", ()))
         stored += [message, *(answers.pop(name) for name in broken if name in answers)]
     return stored
+
+
+def _pinned(history: list[BaseMessage], stored: list[BaseMessage]) -> set[str]:
+    """User messages that other middleware added to this request, and the one they may hide."""
+    said = [id_of(message) for message in stored if message.type == "human"]
+    added = {id_of(message) for message in history if message.type == "human"}.difference(said)
+    return added.union(said[-1:])
 
 
 def _as_tools(response_format: Any) -> list[dict[str, Any]]:

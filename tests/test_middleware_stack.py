@@ -105,6 +105,22 @@ def test_edits_for_one_request_neither_void_the_summary_nor_reach_the_state(in_p
     assert not any(m.text.startswith(("Notice", "[cleared]")) for m in messages + bot.transcript)
 
 
+@pytest.mark.parametrize("first", [True, False])
+@both_modes
+def test_a_note_added_to_each_request_stays_and_so_does_the_users_request(in_place, first):
+    @wrap_model_call
+    def notice(request, handler):
+        note, given = [HumanMessage("The user has report.pdf open.")], request.messages
+        return handler(request.override(messages=note + given if first else given + note))
+
+    replies = [calling(f"c{n}", crate=10 + n) for n in range(40)] + ["Done."]
+    bot = build(replies, [lookup], outer=[notice], in_place=in_place)
+    bot.say(ASK)
+    assert any(report.dropped for report in bot.reports)
+    for prompt in bot.model.prompts:
+        assert ASK in prompt and "The user has report.pdf open." in [m.text for m in prompt]
+
+
 @both_modes
 def test_the_agents_own_answer_to_an_unparseable_call_does_not_void_the_summary(in_place):
     broken = {"id": "c", "name": "lookup", "args": '{"crate": ', "error": "Cut off."}

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
 
-from langgraph_ctx.compaction.draft import Draft
 from langgraph_ctx.compaction.groups import HISTORY, Group
+from langgraph_ctx.compaction.passages import Passage
 from langgraph_ctx.compaction.summarizer import Summarized, in_thread
 from langgraph_ctx.history.identity import digest
 from langgraph_ctx.steps import Call, Steps, run
@@ -18,20 +18,20 @@ HEAD_START = 0.75
 
 @dataclass(frozen=True)
 class Job:
-    span: dict[str, tuple[str, ...]]
-    """The ids and digests of the groups that are being summarized."""
+    span: frozenset[str]
+    """The digests of the passages that are being summarized."""
     future: "Future[Summarized]"
 
     @classmethod
-    def start(cls, span: Sequence[Group], work: Steps[Summarized]) -> "Job":
+    def start(cls, span: Sequence[Passage], work: Steps[Summarized]) -> "Job":
         # An empty context, since the run that starts the work may end before it does.
         future = in_thread(lambda: run(work), contextvars.Context())
-        return cls({group.id: group.digests for group in span}, future)
+        return cls(frozenset(map(_digest, span)), future)
 
-    def span_in(self, draft: Draft) -> list[Group] | None:
-        """The groups that the job covers, if all of them are unchanged and may leave."""
-        found = [group for group in draft.movable if self.span.get(group.id) == group.digests]
-        return found if len(found) == len(self.span) else None
+    def rest_of(self, leaving: Sequence[Passage]) -> list[Passage] | None:
+        """What the job does not cover. None if it covers a message that was edited, or stays."""
+        rest = [passage for passage in leaving if _digest(passage) not in self.span]
+        return rest if len(leaving) - len(rest) == len(self.span) else None
 
     def result(self) -> Steps[Summarized]:
         """Waits for the job. The summarizer's own timeout bounds that."""
@@ -43,3 +43,7 @@ def job_key(groups: Sequence[Group]) -> str:
     """Names a prompt from one compaction to the next: by its summary and its oldest message."""
     summary = (repr(g.messages[0].response_metadata) for g in groups if g.kind == "summary")
     return digest(*summary, next((g.id for g in groups if g.kind in HISTORY), ""))
+
+
+def _digest(passage: Passage) -> str:
+    return digest(passage.id, str(passage))

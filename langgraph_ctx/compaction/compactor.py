@@ -1,5 +1,6 @@
 """One compaction: the strategies choose what leaves, and the summary takes it in."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 from langgraph_ctx.compaction.accounting import check_spending
@@ -35,7 +36,9 @@ def summary_cap(setup: Setup, room: int) -> int:
 
 
 class Compactor:
-    def __init__(self, setup: Setup, groups: list[Group], room: int, memo: Memo) -> None:
+    def __init__(
+        self, setup: Setup, groups: list[Group], room: int, memo: Memo, pinned: Collection[str]
+    ) -> None:
         self._setup, self._groups, self._memo = setup, groups, memo
         self._tokens = tokens_of(groups)
         fixed = [group for group in groups if group.kind not in ("user", "assistant", "tools")]
@@ -50,7 +53,9 @@ class Compactor:
         trigger = self._floor + int(free * policy.compact_at)
         self._cap = cap
         cap = min(cap, max(free // 2, SUMMARY_FLOOR))
-        self._limits = Limits(room, trigger, cap, policy.keep_turns, policy.pin)
+        self._limits = Limits(
+            room, trigger, cap, policy.keep_turns, lambda m: m.id in pinned or policy.pin(m)
+        )
 
     def run(self, originals: list[Group], *, force: bool) -> Steps[Compaction | None]:
         """Compacts if that is due. `originals` are the groups before anything was clipped."""
@@ -60,9 +65,6 @@ class Compactor:
             return None
         draft = self._draft(target)
         job: Job | None = self._setup.jobs.pop(job_key(self._groups))
-        span = job.span_in(draft) if job else None
-        for group in span or ():
-            draft.drop(group)
         after = self._apply_strategies(draft, 0 if force else (self._limits.trigger - target) // 2)
         whole = {group.id: group for group in originals}
         staying = set(after)
@@ -75,7 +77,7 @@ class Compactor:
         after = [group for group in after if group.kind != "summary"]
         if self._limits.room < tokens_of(after) or (unchanged and not self._summary):
             return Compaction(after)  # It cannot fit, so no summary is worth paying for.
-        summarized = yield from self._summarize(notes, passages, after, job, span)
+        summarized = yield from self._summarize(notes, passages, after, job)
         notes = noted(notes, passages, self._setup.parameters, self._cap)
         return self._with_summary(notes, passages, summarized, before, after)
 
@@ -108,22 +110,15 @@ class Compactor:
         return draft.result()
 
     def _summarize(
-        self,
-        notes: Notes,
-        passages: list[Passage],
-        after: list[Group],
-        job: Job | None,
-        span: list[Group] | None,
+        self, notes: Notes, passages: list[Passage], after: list[Group], job: Job | None
     ) -> Steps[Summarized]:
         summarizer = self._setup.summarizer
         if summarizer is None:
             return Summarized(notes.prose, missed=list(notes.backlog))
-        if job and span is not None:
+        if job and (rest := job.rest_of(passages)) is not None:
             self._check_spending(after, [])
             early = yield from job.result()
-            covered = {message.id for group in span for message in group.messages}
-            rest = [(p.id, str(p)) for p in passages if p.id not in covered]
-            return replace(early, missed=early.missed + rest)
+            return replace(early, missed=early.missed + [(p.id, str(p)) for p in rest])
         texts = [*notes.backlog, *((passage.id, str(passage)) for passage in passages)]
         self._check_spending(after, texts)
         result = yield from summarizer.fold(notes.prose, texts, int(self._cap * PROSE_SHARE))
@@ -183,12 +178,10 @@ class Compactor:
             return
         draft = self._draft(self._target - (limits.trigger - self._tokens))
         after = self._apply_strategies(draft, (limits.trigger - self._target) // 2)
-        staying = set(after)
-        span = [group for group in self._groups if group not in staying]
         notes = Notes.of(self._summary) if self._summary else Notes()
-        passages = passages_leaving(span, [], setup.redact)
+        passages = passages_leaving(self._groups, after, setup.redact)
         texts = [*notes.backlog, *((passage.id, str(passage)) for passage in passages)]
         cap = setup.max_thread_tokens
-        if span and (cap is None or self._memo.spent + 3 * limits.room <= cap):
+        if passages and (cap is None or self._memo.spent + 3 * limits.room <= cap):
             work = setup.summarizer.fold(notes.prose, texts, int(self._cap * PROSE_SHARE))
-            setup.jobs.put(key, Job.start(span, work))
+            setup.jobs.put(key, Job.start(passages, work))

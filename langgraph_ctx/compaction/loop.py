@@ -8,7 +8,7 @@
 Or else `BudgetExceeded` lists what takes the room.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
 from langchain_core.messages import BaseMessage
@@ -51,6 +51,7 @@ def fit(
     place_sources: PlaceSources | None = None,
     *,
     force: bool = False,
+    pinned: Collection[str] = (),
 ) -> Steps[Fit]:
     """`messages` each have an id of their own, and are not changed."""
     reading = setup.reader.read(messages)
@@ -63,7 +64,7 @@ def fit(
     if place_sources:
         groups = yield from place_sources(groups, room)
     groups = fit_results(setup, groups, room, summary_cap(setup, room))
-    compaction = yield from Compactor(setup, groups, room, memo).run(originals, force=force)
+    compaction = yield from Compactor(setup, groups, room, memo, pinned).run(originals, force=force)
     if compaction:
         groups = compaction.groups
     if setup.rules.binds_thinking:

@@ -4,7 +4,7 @@ import inspect
 import logging
 import time
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -123,6 +123,7 @@ class Fitter:
         memo: Memo,
         *,
         force: bool = False,
+        pinned: Collection[str] = (),
     ) -> Steps[Fit]:
         started = time.perf_counter()
         if self._memory and run.in_graph and run.store is None:
@@ -135,7 +136,7 @@ class Fitter:
             memo,
         )
         try:
-            result = yield from fit(setup, messages, memo, layers.place, force=force)
+            result = yield from fit(setup, messages, memo, layers.place, force=force, pinned=pinned)
         except BudgetExceeded as error:
             if memo.limit is not None:
                 error.add_note(
@@ -196,7 +197,8 @@ class Fitter:
             warnings.warn(f"{self._owner} {text}", ContextWarning, stacklevel=2)
 
     def _user(self, run: Run) -> object:
-        return (run.user(self._memory.user_key) or None) if self._memory else None
+        user = run.user(self._memory.user_key) if self._memory else None
+        return None if user == "" else user
 
     def _recall(self, run: Run) -> Steps[list[str]]:
         if (user := self._user(run)) is None or run.store is None:

@@ -9,8 +9,19 @@ from pydantic import BaseModel
 
 from benchmarks.checker import tokenize, tokens
 from langgraph_ctx import ContextNode, Policy
+from langgraph_ctx.strategies import Mask, Relevant
 from langgraph_ctx.testing import ScriptedModel
-from tests.support.graphs import MODEL, agent, chat, fitted, ids, text_of, thread, tool_round
+from tests.support.graphs import (
+    MODEL,
+    agent,
+    chat,
+    filler,
+    fitted,
+    ids,
+    text_of,
+    thread,
+    tool_round,
+)
 
 ASK = HumanMessage("What next?", id="ask")
 STRUCTURED = {"goal": "Move the depot.", "decisions": ["Use dock 4"], "warnings": ["Ice"]}
@@ -173,3 +184,20 @@ class TestBackground:
         fitted(node, [*prompt, *chat(30, start=30)], memo)
         seen = "\n".join(map(text_of, summarizer.prompts))
         assert all(f"aisle {n} look" in seen for n in range(30))
+
+    @pytest.mark.parametrize("strategy", [Mask(), Relevant()], ids=["mask", "relevant"])
+    def test_it_does_not_change_what_a_strategy_keeps(self, strategy):
+        history = [HumanMessage("Check the kettle.", id="kettle"), *chat(1)]
+        for n in range(6):
+            history += [HumanMessage(f"Log {n}?", id=f"q{n}"), *tool_round(f"c{n}", filler(200))]
+        longer = [*history, *chat(4, start=1), HumanMessage("And the kettle?", id="ask")]
+
+        def kept(background):
+            policy = Policy(background=background, strategies=[strategy])
+            options = {"summarizer": ScriptedModel(), "policy": policy}
+            node = ContextNode(MODEL, max_input_tokens=2000, **options)
+            prompt, memo = fitted(node, history)
+            assert prompt == history
+            return ids(fitted(node, longer, memo)[0])
+
+        assert kept(True) == kept(False) != ids(longer)

@@ -215,3 +215,10 @@ def test_forget_reaches_facts_whose_messages_are_already_gone(how):
     assert len(store.search(())) == 1
     bot.saver.forget(config, ["told"])
     assert store.search(()) == []
+
+
+def test_numbers_and_lists_are_facts_and_zero_is_a_user():
+    told = {"pets": ["two cats", "a dog"], "age": 41, "car": None, "hobbies": []}
+    bot = remembering(InMemoryStore(), summarizer=telling(told))
+    tell(bot, "Hello.", user=0)
+    assert sorted(known(bot, 0)) == ["age: 41", "pets: two cats; a dog"]
