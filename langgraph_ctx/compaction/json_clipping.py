@@ -30,7 +30,7 @@ def clip_data(text: str, tokens: int, count: Count, marker: str, focus: str = ""
     """Like `clip_text`, but JSON is shortened by its structure."""
     value = parse_json(text)
     if value is None or count(text) <= tokens:
-        return clip_text(text, tokens, count, marker, focus)
+        return clip_text(text, tokens, count, f" {marker} ", focus)
     return _compact(clip_json(value, tokens, count, marker, focus))
 
 

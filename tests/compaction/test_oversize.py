@@ -63,6 +63,11 @@ def test_a_pasted_text_keeps_its_ends_and_the_passage_that_was_asked_about():
     assert clause in sent
 
 
+def test_a_marker_in_a_result_stands_apart_from_its_words():
+    history = [HumanMessage("Read it.", id="ask"), *tool_round("c", "ORD-17-EU " * 3000)]
+    assert "ORD-17-EU [… clipped to fit …] ORD-17-EU" in prompt_for(history, 1000)[-1].text
+
+
 @pytest.mark.parametrize("budget", range(1000, 1050, 7))
 def test_a_cut_does_not_go_through_an_id(budget):
     text = " ".join(f"ORD-{n}-EU" for n in range(10_000, 13_000))
