@@ -118,8 +118,8 @@ class Compactor:
         if job and (rest := job.rest_of(passages)) is not None:
             self._check_spending(after, [])
             early = yield from job.result()
-            return replace(early, missed=early.missed + [(p.id, str(p)) for p in rest])
-        texts = [*notes.backlog, *((passage.id, str(passage)) for passage in passages)]
+            return replace(early, missed=early.missed + _texts(rest))
+        texts = [*notes.backlog, *_texts(passages)]
         self._check_spending(after, texts)
         result = yield from summarizer.fold(notes.prose, texts, int(self._cap * PROSE_SHARE))
         if job and job.future.done():
@@ -180,8 +180,12 @@ class Compactor:
         after = self._apply_strategies(draft, (limits.trigger - self._target) // 2)
         notes = Notes.of(self._summary) if self._summary else Notes()
         passages = passages_leaving(self._groups, after, setup.redact)
-        texts = [*notes.backlog, *((passage.id, str(passage)) for passage in passages)]
+        texts = [*notes.backlog, *_texts(passages)]
         cap = setup.max_thread_tokens
         if passages and (cap is None or self._memo.spent + 3 * limits.room <= cap):
             work = setup.summarizer.fold(notes.prose, texts, int(self._cap * PROSE_SHARE))
             setup.jobs.put(key, Job.start(passages, work))
+
+
+def _texts(passages: list[Passage]) -> list[tuple[str, str]]:
+    return [(passage.id, str(passage)) for passage in passages]

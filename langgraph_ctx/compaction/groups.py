@@ -10,7 +10,7 @@ from langchain_core.messages import BaseMessage
 
 from langgraph_ctx.history.content import full_text, role_of
 from langgraph_ctx.history.identity import content_digest, id_of
-from langgraph_ctx.history.marks import kind_of
+from langgraph_ctx.history.marks import PLACED, kind_of
 from langgraph_ctx.history.providers import Rules, filled
 from langgraph_ctx.history.repair import repair
 from langgraph_ctx.lru import Lru
@@ -84,7 +84,7 @@ class Reader:
         head = messages[0]
         call_ids = tuple(c["id"] for m in messages for c in getattr(m, "tool_calls", ()))
         kind: Any = kind_of(head)
-        if kind not in ("summary", "source"):
+        if kind not in PLACED:
             kind = "tools" if call_ids else role_of(head).replace("tool", "assistant")
         tokens = sum(map(self._counter.message, messages))
         digests = tuple(map(content_digest, messages))

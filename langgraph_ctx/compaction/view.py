@@ -7,10 +7,8 @@ from langchain_core.messages import BaseMessage, message_to_dict, messages_from_
 
 from langgraph_ctx.compaction.notes import SUMMARY_ID
 from langgraph_ctx.history.identity import content_digest, digest, id_of
-from langgraph_ctx.history.marks import kind_of
+from langgraph_ctx.history.marks import PLACED, kind_of
 from langgraph_ctx.history.providers import without_thinking
-
-_PLACED = ("summary", "source")
 
 
 def view_of(
@@ -35,7 +33,7 @@ def view_of(
     for message in prompt:
         original = originals.get(id_of(message))
         if original is None:
-            if kind_of(message) in _PLACED:
+            if kind_of(message) in PLACED:
                 waiting.append(message)
             continue
         view["inserted"] += ([message.id, message_to_dict(made)] for made in waiting)
@@ -90,7 +88,7 @@ def _staying(history: list[BaseMessage], prompt: list[BaseMessage]) -> dict[str,
     staying = {id_of(message): message for message in history if message.id in sent}
     old_next, new_next = dict(pairwise(staying)), dict(pairwise(n for n in sent if n in staying))
     for name, message in sent.items():
-        if name in staying and kind_of(message) in _PLACED:
+        if name in staying and kind_of(message) in PLACED:
             moved = old_next.get(name) != new_next.get(name)
             if moved or staying[name] != message:
                 del staying[name]

@@ -9,10 +9,8 @@ from langgraph.types import Overwrite
 from langgraph_ctx.compaction.memo import Memo
 from langgraph_ctx.graph.runtime import Run
 from langgraph_ctx.history.identity import id_of
-from langgraph_ctx.history.marks import MADE, altered, annotated, kind_of, mark_of
+from langgraph_ctx.history.marks import MADE, PLACED, altered, annotated, kind_of, mark_of
 from langgraph_ctx.steps import Steps
-
-_CARRIERS = ("summary", "source")
 
 
 def loses_originals(before: list[BaseMessage], after: list[BaseMessage]) -> bool:
@@ -44,7 +42,7 @@ def commit(
         memo = replace(memo, stash=name)
     if run.nested:
         carried = replace(memo, stash=None).dump()
-        after = [annotated(m, memo=carried) if kind_of(m) in _CARRIERS else m for m in after]
+        after = [annotated(m, memo=carried) if kind_of(m) in PLACED else m for m in after]
         run.hide(id_of(message) for message in after if kind_of(message) in MADE)
     # Unlike message objects, an Overwrite does not show in stream_mode="messages".
     return (Overwrite(after) if run.has_reducer(key) else after), memo
@@ -52,7 +50,7 @@ def commit(
 
 def carried_memo(messages: list[BaseMessage]) -> Memo:
     """A subgraph whose parent has no memo starts from the one that its messages carry."""
-    memos = (Memo.load(mark_of(m).get("memo")) for m in messages if kind_of(m) in _CARRIERS)
+    memos = (Memo.load(mark_of(m).get("memo")) for m in messages if kind_of(m) in PLACED)
     return max(memos, key=lambda memo: (memo.spent, memo.size), default=Memo())
 
 

@@ -13,6 +13,8 @@ FORMAT = 1
 Made = Literal["summary", "source", "stand_in", "filler"]
 Altered = Literal["clipped", "masked", "repaired"]
 MADE = frozenset({"summary", "source", "stand_in", "filler"})
+PLACED = frozenset({"summary", "source"})
+"""The made messages that last from call to call. The others are derived anew."""
 
 M = TypeVar("M", bound=BaseMessage)
 

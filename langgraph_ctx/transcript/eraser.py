@@ -116,6 +116,7 @@ class Eraser:
 
     def _scrubbed(self, text: str) -> str:
         for trace in self._telling:
+            # Replacing where nothing matches would turn a StrEnum's member into a plain string.
             # A name that was only passed to a tool is the graph's own, and the graph may need it.
             if trace in text and (trace in self._traces.texts or not _is_name(text)):
                 text = text.replace(trace, FORGOTTEN)
