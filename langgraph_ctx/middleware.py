@@ -1,7 +1,6 @@
 """The same core for `create_agent`. It needs the extra: `pip install langgraph-ctx[langchain]`."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any, NotRequired
 
@@ -116,7 +115,7 @@ class ContextMiddleware(AgentMiddleware[Any, Any, Any]):
                 messages, memo = result.prompt, lower
         if not self._edits(now):
             self._fitter.check_view(now, memo, result)
-        memo = replace(result.memo, view=view_of(history, result.prompt, stored))
+        memo = result.memo._replace(view=view_of(history, result.prompt, stored))
         return ExtendedModelResponse(response, Command(update=with_memo(state, _KEY, memo)))
 
     def _commit(self, state: Any, now: Run) -> Steps[dict[str, Any] | None]:

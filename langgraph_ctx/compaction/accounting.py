@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
@@ -30,18 +29,18 @@ def account(
     if memo.last and replies and not _billed_total(replies[0]):
         spent += memo.used + setup.counter.message(replies[0])
     if spent >= (setup.max_thread_tokens or math.inf):  # Before a source or a summary costs more.
-        check_spending(setup, replace(memo, spent=spent), max(memo.used, 1))
+        check_spending(setup, memo._replace(spent=spent), max(memo.used, 1))
     same_model = memo.model == setup.info.name
     if not same_model:
-        memo = replace(memo, model=setup.info.name, calibration=Calibration(), limit=None)
+        memo = memo._replace(model=setup.info.name, calibration=Calibration(), limit=None)
     if not memo.last or not replies:
-        return replace(memo, spent=spent), None
+        return memo._replace(spent=spent), None
     reply, calibration = replies[0], memo.calibration
     usage = _usage(reply, memo.used)
     # A bill is trusted only for the prompt that it measured, and server tools add to that.
     if usage.billed and intact and same_model and not _used_server_tools(reply):
         calibration = calibration.updated(memo.estimate, usage.billed)
-    return replace(memo, spent=spent, calibration=calibration, overflows=0), usage
+    return memo._replace(spent=spent, calibration=calibration, overflows=0), usage
 
 
 def check_spending(setup: Setup, memo: Memo, tokens: int) -> None:

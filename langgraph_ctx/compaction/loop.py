@@ -9,7 +9,7 @@ Or else `BudgetExceeded` lists what takes the room.
 """
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from langchain_core.messages import BaseMessage
 
@@ -91,8 +91,7 @@ def fit(
         groups=groups,
         changed=not reading.fields and list(map(vars, prompt)) != list(map(vars, messages)),
         prefix_changed=bool(memo.digest) and not intact,
-        memo=replace(
-            memo,
+        memo=memo._replace(
             size=len(plain),
             last=id_of(plain[-1]) if plain else "",
             digest=digest(setup.digest, *reading.digests),

@@ -1,8 +1,7 @@
 """The little that one call must tell the next. It is stored in the graph's state as plain JSON."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from langgraph_ctx.history.marks import FORMAT, check_format
 from langgraph_ctx.tokens.calibration import Calibration
@@ -10,8 +9,9 @@ from langgraph_ctx.tokens.calibration import Calibration
 MEMO_KEY = "context_memo"
 
 
-@dataclass(frozen=True)
-class Memo:
+class Memo(NamedTuple):
+    """A tuple, since each call makes several changed copies and a dataclass is slow at that."""
+
     model: str = ""
     node: str = ""
     """The node's name in the graph, where a retry goes after an overflow."""
@@ -22,7 +22,7 @@ class Memo:
     estimate: int = 0
     used: int = 0
     """The estimate after calibration."""
-    calibration: Calibration = Calibration()  # noqa: RUF009
+    calibration: Calibration = Calibration()
     limit: int | None = None
     """A ceiling on the estimate, learnt from an overflow."""
     overflows: int = 0
@@ -51,6 +51,6 @@ class Memo:
         return cls(**{**fields, "calibration": Calibration(*fields.get("calibration", ()))})
 
     def dump(self) -> dict[str, Any]:
-        data = {"v": FORMAT, **{name: value for name, value in vars(self).items() if value}}
+        data = {"v": FORMAT, **{name: value for name, value in self._asdict().items() if value}}
         del data["calibration"]
         return {**data, "calibration": [*self.calibration]} if self.calibration.billed else data

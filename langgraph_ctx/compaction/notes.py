@@ -10,7 +10,7 @@ from typing import NamedTuple
 from langchain_core.messages import BaseMessage
 
 from langgraph_ctx.compaction.shortening import RECALL_TOOL
-from langgraph_ctx.compaction.values import Value
+from langgraph_ctx.compaction.values import Value, value_of
 from langgraph_ctx.compaction.wording import value_lines
 from langgraph_ctx.history.content import to_json
 from langgraph_ctx.history.marks import mark_of
@@ -51,8 +51,8 @@ class Notes:
         data["backlog"] = tuple(map(tuple, data.get("backlog", ())))
         runs = data.get("values", ())
         data["values"] = tuple(
-            Value._make((text, *label, use, seen))
-            for label, run in runs
+            value_of(text, origin, holder, key, refs, use, seen)
+            for (origin, holder, key, refs), run in runs
             for text, use, seen, _ in run
         )
         shown = compress(data["values"], (entry[-1] for _, run in runs for entry in run))

@@ -49,8 +49,9 @@ def passages_leaving(
 
 def _answer(question: str, redact: Callable[[str], str], text: str) -> str:
     """A bare password is known only by the question before it."""
-    asked = redact_secrets(question.rstrip()[-120:]) + "\n"
-    return redact(_named(asked, text) if len(text) < _BARE else text)
+    if len(text) < _BARE:
+        text = _named(redact_secrets(question.rstrip()[-120:]) + "\n", text)
+    return redact(text)
 
 
 def _named(lead: str, text: str) -> str:

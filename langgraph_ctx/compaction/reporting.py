@@ -1,7 +1,6 @@
 """Draws up the report of a call, with the flags that ask for a person's attention."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 from langchain_core.messages import BaseMessage
 
@@ -65,7 +64,7 @@ def report_on(
         errors={**errors, "summarizer": failure} if failure else dict(errors),
     )
     # The miss that follows a compaction is expected, so the comparison starts afresh.
-    return report, replace(memo, recent=recent, cached=0 if compaction else cached)
+    return report, memo._replace(recent=recent, cached=0 if compaction else cached)
 
 
 def _changes(messages: list[BaseMessage], fit: Fit) -> dict[str, tuple[str, ...]]:

@@ -124,7 +124,7 @@ def _said(passage: Passage, length: int) -> Iterator[Said]:
     ref, text = reference(passage.id), " ".join(passage.text[: 2 * length].split())
     opening = text if len(text) <= length else text[:length].rsplit(" ", 1)[0] + " …"
     yield Said(opening, ref, cues.states_constraint(opening))
-    if opening != text:
+    if opening != text and cues.states_constraint(" ".join(passage.text[:4000].split())):
         later = (" ".join(s.split()) for s in cues.sentences(passage.text[:4000]))
         binding = [s for s in later if s not in opening and cues.states_constraint(s)]
         yield from (Said(s, ref, True) for s in binding[:3] if len(s) <= _SAID_CHARACTERS)

@@ -16,7 +16,7 @@ from langgraph_ctx.history.identity import reference
 _WORD = r"https?://[^\s\"'<>)\]]+|[\w@/#$€£+](?:[\w@/.#-]|(?<=\d)[:+](?=\d)|\+(?=\w{1,30}@)){2,}"
 _EXACT = r"[\d_/@]|[a-z][A-Z]|\w\.[a-z]{2}"
 _PHRASE = (
-    r"\b(?:[A-Z][a-z]+(?: [A-Z][a-z]+)+|[A-Za-z]+ \d{1,3}(?:st|nd|rd|th|, \d{4})?)\b(?![.:/-]\d)"
+    r"\b(?:[A-Z][a-z]++(?: [A-Z][a-z]++)+|[A-Za-z]++ \d{1,3}(?:st|nd|rd|th|, \d{4})?)\b(?![.:/-]\d)"
 )
 _QUANTITY = r"[$€£]?\d+[.,]\d+|[$€£]\d+|\d{4}-\d\d-\d\d.*"
 _PLAIN_NAME = r"[A-Za-z.:+-]+|\d{1,3}"
@@ -51,15 +51,18 @@ class Value(NamedTuple):
     """References to the messages that all of the above come from."""
     use: float
     """Grows with each mention, most of all by the user or in a call."""
-    seen: int = 0
+    seen: int
     """The time of its last mention, by `clock`."""
+    name: str
+    """An id is the same wherever it stands. A status or an amount belongs to its place."""
 
-    @property
-    def name(self) -> str:
-        """An id is the same wherever it stands. A status or an amount belongs to its place."""
-        if self.key and _is_state(self.text, self.key) and self.origin.endswith(" returned"):
-            return "\n".join(self[:4])
-        return self.text
+
+def value_of(
+    text: str, origin: str, holder: str, key: str, refs: str, use: float, seen: int = 0
+) -> Value:
+    placed = key and origin.endswith(" returned") and _is_state(text, key)
+    name = "\n".join((text, origin, holder, key)) if placed else text
+    return Value(text, origin, holder, key, refs, use, seen, name)
 
 
 @lru_cache(4096)
@@ -102,7 +105,7 @@ def merged(
                     del values[name]
                 else:
                     value = old
-            values[name] = Value(*value[:5], round(use, 2), now)
+            values[name] = Value(*value[:5], round(use, 2), now, name)
     return list(values.values())
 
 
@@ -126,17 +129,17 @@ def _values(passage: Passage, parameters: Collection[str]) -> Iterator[Value]:
         data = parse_json(passage.text)
         found = _in_json(data, parameters) if data is not None else _in_output(passage.text)
         for text, holder, key, score in found:
-            yield Value(text, origin, holder, key, refs, score * _WEIGHTS["tool"])
+            yield value_of(text, origin, holder, key, refs, score * _WEIGHTS["tool"])
         return
     origin = USER if passage.role == "user" else ASSISTANT
     for text, around in _in_dialogue(passage.text):
         weight = _WEIGHTS[passage.role] * (0.15 if " " in text else _shape(text))
-        yield Value(text, origin, "", around, refs, weight)
+        yield value_of(text, origin, "", around, refs, weight)
     for name, arguments in passage.calls:
         origin = f"you called {name} with"
         for text, _, key, score in _in_json(parse_json(arguments), ()):
             if text not in ("true", "false"):
-                yield Value(text, origin, "", key, refs, score * _WEIGHTS["call"])
+                yield value_of(text, origin, "", key, refs, score * _WEIGHTS["call"])
 
 
 def _described(name: str, arguments: str) -> str:
@@ -158,7 +161,12 @@ def _words(text: str) -> list[str]:
     if len(text) > _SCANNED_CHARACTERS:
         text = f"{text[: _SCANNED_CHARACTERS // 2]} {text[-_SCANNED_CHARACTERS // 2 :]}"
     exact = re.compile(_EXACT).search
-    found = re.findall(_WORD, re.sub(_MARKER, " ", text).replace("\\n", " "))
+    if "…" in text or ", ref " in text:
+        text = re.sub(_MARKER, " ", text)
+    # Most of a text is plain words, and these are ruled out faster than a pattern would.
+    runs = dict.fromkeys(text.replace("\\n", " ").split())
+    odd = [run for run in runs if not (run.isalpha() and run.islower())]
+    found = re.findall(_WORD, " ".join(filter(exact, odd)))
     if not text.isascii():  # Chinese and Japanese put no space around an id.
         found = [part for w in found for part in ([w] if "/" in w else re.split(_CJK, w))]
     words = (
@@ -173,10 +181,9 @@ def held_by(word: str) -> set[str]:
     if "." not in word and "/" not in word:
         return {word}
     cuts = [at for at, character in enumerate(word) if character in "./"][-8:]
-    starts, ends = (
-        [0, *cuts, *(at + 1 for at in cuts)],
-        [*cuts, *(at + 1 for at in cuts), len(word)],
-    )
+    slashes = [at for at in cuts if word[at] == "/"]
+    starts = [0, *slashes, *[at + 1 for at in cuts]]
+    ends = [*cuts, *[at + 1 for at in slashes], len(word)]
     return {word[start:end] for start in starts for end in ends if start < end}
 
 

@@ -9,6 +9,8 @@ from langgraph_ctx.history.content import to_json
 
 _Fields = dict[str, list[str]]
 
+_SEPARATOR = re.compile(r'[\s,;|()"=]')
+
 
 def value_lines(values: Iterable[Value]) -> Iterator[str]:
     by_origin: dict[str, list[Value]] = {}
@@ -17,10 +19,11 @@ def value_lines(values: Iterable[Value]) -> Iterator[str]:
         found.append(value)
     for origin, found in by_origin.items():
         if origin in (USER, ASSISTANT):
-            quotes: list[str] = []
+            quotes, quoted = [], ""
             for value in found:
-                if not any(value.text in quote for quote in quotes):
+                if value.text not in quoted:
                     quotes.append(value.key)
+                    quoted += f"{value.key}\n"
             yield f"- {origin}: " + ", ".join(map(to_json, quotes))
         else:
             yield f"- {' '.join(origin.split())}: " + "; ".join(_objects(found))
@@ -74,4 +77,4 @@ def _key(key: str) -> str:
 
 
 def _plain(text: str) -> str:
-    return to_json(text) if re.search(r'[\s,;|()"=]', text) else text
+    return to_json(text) if _SEPARATOR.search(text) else text

@@ -1,6 +1,5 @@
 """Replaces the messages of the state by the prompt, without losing an original."""
 
-from dataclasses import replace
 from typing import Any
 
 from langchain_core.messages import BaseMessage
@@ -26,7 +25,7 @@ def commit(
     Under durability="exit" no checkpoint holds `before`, and in a subgraph none of the parent's
     does. So it is stashed, and the memo and the marks of the changed messages name the stash.
     """
-    memo, after = replace(memo, view=None), list(after)
+    memo, after = memo._replace(view=None), list(after)
     unseen = run.nested or not run.saves_each_step
     at_risk = loses_originals(before, after) or (run.nested and _loses_a_stash(before, after))
     if run.keeper and run.thread_id and unseen and at_risk:
@@ -39,9 +38,9 @@ def commit(
             # The parent may lack the memo, and a parallel subgraph may overwrite the summary.
             last = after[-1] if kind_of(after[-1]) else altered(after[-1], "repaired")
             after[-1] = annotated(last, stash=name)
-        memo = replace(memo, stash=name)
+        memo = memo._replace(stash=name)
     if run.nested:
-        carried = replace(memo, stash=None).dump()
+        carried = memo._replace(stash=None).dump()
         after = [annotated(m, memo=carried) if kind_of(m) in PLACED else m for m in after]
         run.hide(id_of(message) for message in after if kind_of(message) in MADE)
     # Unlike message objects, an Overwrite does not show in stream_mode="messages".

@@ -150,10 +150,10 @@ class Fitter:
         memo = layers.noted(result.memo)
         try:
             if (yield from self._promote(run, result)):
-                memo = replace(memo, promoted=True)
+                memo = memo._replace(promoted=True)
         except Exception as error:
             layers.errors[memory.KEY] = type(error).__name__
-            memo = replace(memo, promoted=True)  # Some facts may have been written.
+            memo = memo._replace(promoted=True)  # Some facts may have been written.
         report, memo = report_on(
             setup,
             messages,

@@ -120,7 +120,7 @@ class ContextNode(Runnable[Any, Update]):
         elif not memo.digest:
             return self._messages(values)
         messages = applied(self._messages(values), memo.view)
-        repaired = run(fit(self._unlimited, messages, replace(memo, limit=None)))
+        repaired = run(fit(self._unlimited, messages, memo._replace(limit=None)))
         if repaired.memo.digest == memo.digest:  # The very prompt that the node made.
             return repaired.prompt
         return run(fit(self._offline, messages, memo)).prompt
@@ -155,12 +155,12 @@ class ContextNode(Runnable[Any, Update]):
         result = yield from self._fitter.fit(self._setup, now, values, messages, memo, force=force)
         if not self._in_place:
             self._fitter.check_view(now, memo, result)
-        memo = replace(result.memo, node=now.node or memo.node)
+        memo = result.memo._replace(node=now.node or memo.node)
         if not (result.changed or memo.view or len(messages) != len(history)):
             return with_memo(values, key, memo)
         if self._in_place:
             return (yield from self._fitter.commit(now, values, key, history, result.prompt, memo))
-        return with_memo(values, key, replace(memo, view=view_of(history, result.prompt)))
+        return with_memo(values, key, memo._replace(view=view_of(history, result.prompt)))
 
     def _with_stored_memo(self, values: Mapping[str, Any], now: Run) -> Mapping[str, Any]:
         """A node of the user's that calls this one may have a schema without the memo."""

@@ -4,7 +4,6 @@ import contextlib
 import copy
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 from langchain_core.exceptions import ContextOverflowError
@@ -40,7 +39,7 @@ def lowered(memo: Memo, error: BaseException, fixed: int) -> Memo | None:
     limit = fixed + (memo.estimate - fixed) * _STEP
     if share := _share_that_fits(text):
         limit = min(limit, max(_WINDOW_SHARE * share * memo.estimate, 1.5 * fixed))
-    return replace(memo, limit=int(limit), overflows=memo.overflows + 1)
+    return memo._replace(limit=int(limit), overflows=memo.overflows + 1)
 
 
 def without_unproven_limit(memo: Memo, messages: Sequence[BaseMessage]) -> Memo:
@@ -51,7 +50,7 @@ def without_unproven_limit(memo: Memo, messages: Sequence[BaseMessage]) -> Memo:
     since = messages[names.index(memo.last) + 1 :] if memo.last in names else messages[-1:]
     if {role_of(message) for message in since} & {"user", "assistant"} != {"user"}:
         return memo
-    return replace(memo, limit=None, overflows=0)
+    return memo._replace(limit=None, overflows=0)
 
 
 def twin_of(error: BaseException) -> BaseException:

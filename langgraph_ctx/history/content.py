@@ -32,6 +32,7 @@ _MIRRORS = {
     "invalid_tool_call": ("id", "args"),
     "function_call": ("call_id", "arguments"),
 }
+_JSON = json.JSONEncoder(ensure_ascii=False, default=str)
 _KEYED_BY_CALL = ("__gemini_function_call_thought_signatures__", "__openai_function_call_ids__")
 
 
@@ -80,7 +81,7 @@ def full_text(message: BaseMessage) -> str:
 
 
 def to_json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, default=str)
+    return _JSON.encode(value)
 
 
 def parse_json(text: str) -> dict[str, Any] | list[Any] | None:

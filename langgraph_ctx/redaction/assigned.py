@@ -32,9 +32,9 @@ _SAID = (
 
 
 def named_values(text: str, lowered: str) -> Iterator[Span]:
-    names = compiled(rf"(?:(?P<password>{_PASSWORD_NAME})|{_KEY_NAME})$")
-    values = compiled(rf"(?i:{_ASSIGNED}|{_SAID}| )(?:{_VALUE})")
-    for hint in _NAME_HINTS:
+    for hint in filter(lowered.__contains__, _NAME_HINTS):
+        names = compiled(rf"(?:(?P<password>{_PASSWORD_NAME})|{_KEY_NAME})$")
+        values = compiled(rf"(?i:{_ASSIGNED}|{_SAID}| )(?:{_VALUE})")
         tail, done = "(?:word|wd|phrase|code)?" if hint == "pass" else "", 0
         for word in compiled(rf"{hint}{tail}(?=[\s\\\"'\]*:=>_\d])").finditer(lowered):
             if word.start() < done or text.startswith(MARK, word.start() - 1):

@@ -82,7 +82,7 @@ def spoken_secrets(text: str, lowered: str) -> Iterator[Span]:
         lowered = fully
     # An escaped line break reads as a real one, at the same offsets.
     text, lowered = (version.replace("\\n", " \n") for version in (text, lowered))
-    for start in _STARTS:
+    for start in filter(lowered.__contains__, _STARTS):
         at = -1
         while (at := lowered.find(start, at + 1)) >= 0:
             inside_word = at and lowered[at - 1].isascii() and lowered[at - 1].isalnum()

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from langchain_core.messages import HumanMessage
@@ -69,14 +69,14 @@ class Layers:
         """The memo, with what the next call needs to know of this one."""
         if not memo.promoted and any(isinstance(s, memory.Layer) for s in self.sources):
             # Set ahead of the first fact: a step can store one and then fail to store its memo.
-            memo = replace(memo, promoted=True)
+            memo = memo._replace(promoted=True)
         if self._asked == memo.asked and not self.errors:
             return memo
         capped = memo.capped
         if self._asked != memo.asked:
             capped = min(capped + 1, 9) if self._cut & self._retrieved else 0
         failed = any(_is_asked_once(s) and s.key in self.errors for s in self.sources)
-        return replace(memo, asked=_ASK_AGAIN if failed else self._asked, capped=capped)
+        return memo._replace(asked=_ASK_AGAIN if failed else self._asked, capped=capped)
 
     def _layer(
         self, source: Source, old: Group | None, left: int, request: Group | None

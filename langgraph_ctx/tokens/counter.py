@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Mapping
+from functools import cache
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
@@ -174,5 +175,10 @@ def count_tokens(messages: Iterable[Any], *, model: Any, tools: Iterable[Any] | 
 
 
 def _json(value: Any, *, spaced: bool = False) -> str:
+    return _encoder(spaced).encode(value)
+
+
+@cache
+def _encoder(spaced: bool) -> json.JSONEncoder:
     separators = (", ", ": ") if spaced else (",", ":")
-    return json.dumps(value, ensure_ascii=False, separators=separators, default=str, skipkeys=True)
+    return json.JSONEncoder(ensure_ascii=False, separators=separators, default=str, skipkeys=True)
