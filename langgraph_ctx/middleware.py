@@ -28,6 +28,7 @@ from langgraph_ctx.compaction.view import applied, view_of
 from langgraph_ctx.graph.fitter import Fitter, as_left, memo_in, with_memo
 from langgraph_ctx.graph.overflow import lowered
 from langgraph_ctx.graph.runtime import Run
+from langgraph_ctx.history.content import role_of
 from langgraph_ctx.history.identity import id_of, identified
 from langgraph_ctx.sources.memory import Memory
 from langgraph_ctx.sources.source import Source
@@ -154,8 +155,8 @@ def _stored(request: ModelRequest[Any]) -> list[BaseMessage]:
 
 def _pinned(history: list[BaseMessage], stored: list[BaseMessage]) -> set[str]:
     """User messages that other middleware added to this request, and the one they may hide."""
-    said = [id_of(message) for message in stored if message.type == "human"]
-    added = {id_of(message) for message in history if message.type == "human"}.difference(said)
+    said = [id_of(message) for message in stored if role_of(message) == "user"]
+    added = {id_of(message) for message in history if role_of(message) == "user"}.difference(said)
     return added.union(said[-1:])
 
 

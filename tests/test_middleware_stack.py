@@ -1,6 +1,7 @@
 """`ContextMiddleware` beside other middleware, and inside other graphs."""
 
 import threading
+from functools import partial
 
 import pytest
 from langchain.agents import create_agent
@@ -12,7 +13,7 @@ from langchain.agents.middleware import (
     dynamic_prompt,
     wrap_model_call,
 )
-from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
+from langchain_core.messages import AIMessage, ChatMessage, HumanMessage, RemoveMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command
@@ -105,12 +106,13 @@ def test_edits_for_one_request_neither_void_the_summary_nor_reach_the_state(in_p
     assert not any(m.text.startswith(("Notice", "[cleared]")) for m in messages + bot.transcript)
 
 
+@pytest.mark.parametrize("kind", [HumanMessage, partial(ChatMessage, role="user")])
 @pytest.mark.parametrize("first", [True, False])
 @both_modes
-def test_a_note_added_to_each_request_stays_and_so_does_the_users_request(in_place, first):
+def test_a_note_added_to_each_request_stays_and_so_does_the_users_request(in_place, first, kind):
     @wrap_model_call
     def notice(request, handler):
-        note, given = [HumanMessage("The user has report.pdf open.")], request.messages
+        note, given = [kind(content="The user has report.pdf open.")], request.messages
         return handler(request.override(messages=note + given if first else given + note))
 
     replies = [calling(f"c{n}", crate=10 + n) for n in range(40)] + ["Done."]
