@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from langchain_core.messages import BaseMessage
 
-from langgraph_ctx.compaction.shortening import RECALL_TOOL
+from langgraph_ctx.compaction.markers import RECALL_TOOL
 from langgraph_ctx.compaction.values import Value, value_of
 from langgraph_ctx.compaction.wording import value_lines
 from langgraph_ctx.history.content import to_json

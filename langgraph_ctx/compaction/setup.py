@@ -8,8 +8,9 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 
 from langgraph_ctx.compaction.groups import Reader
+from langgraph_ctx.compaction.markers import RECALL_TOOL
 from langgraph_ctx.compaction.policy import Policy
-from langgraph_ctx.compaction.shortening import RECALL_TOOL, Shortener
+from langgraph_ctx.compaction.shortening import Shortener
 from langgraph_ctx.compaction.summarizer import Summarizer
 from langgraph_ctx.history.identity import content_digest, digest
 from langgraph_ctx.history.providers import Rules, rules_for

@@ -6,6 +6,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolCall
 
+from langgraph_ctx.compaction import markers
 from langgraph_ctx.compaction.clipping import clip_text, shares
 from langgraph_ctx.compaction.json_clipping import clip_data, clip_json
 from langgraph_ctx.history.content import (
@@ -18,13 +19,11 @@ from langgraph_ctx.history.content import (
     to_json,
     with_calls,
 )
-from langgraph_ctx.history.identity import id_of, reference
 from langgraph_ctx.history.marks import Altered, altered, kind_of
 from langgraph_ctx.history.providers import without_item_ids
 from langgraph_ctx.history.repair import paired, still_running
 from langgraph_ctx.tokens.counter import Counter
 
-RECALL_TOOL = "recall_history"
 _QUESTION_CHARACTERS = 400
 _OVERSHOOT = 1.1  # A reply this near to its allowance keeps its thinking.
 
@@ -126,8 +125,7 @@ class Shortener:
         return {"type": "text", "text": self._marker(message, f"{block_type(block)} left out")}
 
     def _marker(self, message: BaseMessage, what: str) -> str:
-        hint = f"; {RECALL_TOOL} ref {reference(id_of(message))}" if self.recall else ""
-        return f"[… {what}{hint} …]"
+        return markers.marker(message, what, recall=self.recall)
 
 
 def question_in(text: str) -> str:

@@ -9,6 +9,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from langgraph_ctx.compaction.json_clipping import NAME_KEYS, own_id
+from langgraph_ctx.compaction.markers import LABEL, MARKER
 from langgraph_ctx.compaction.passages import Passage
 from langgraph_ctx.history.content import parse_json, to_json
 from langgraph_ctx.history.identity import reference
@@ -22,7 +23,7 @@ _QUANTITY = r"[$€£]?\d+[.,]\d+|[$€£]\d+|\d{4}-\d\d-\d\d.*"
 _PLAIN_NAME = r"[A-Za-z.:+-]+|\d{1,3}"
 _STATE = rf"[^\d_/@]*|-?\d{{1,4}}|-?(?:{_QUANTITY})"
 _TIME = r"(?:\d{4}-\d\d-\d\dT)?\d\d?:\d\d\S*"
-_MARKER = r"\[… [^\[\]]{1,80} …\]|, ref [0-9a-f]{12}\]"
+_OURS = f"{MARKER}|{LABEL}"
 _CJK = r"[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+"
 _FILE = r"\.(?:[a-z]{1,2}|com|csv|docx|html|json|log|org|pdf|png|sql|toml|txt|xlsx|yaml|yml)$"
 _LONGEST_VALUE = 160
@@ -161,10 +162,8 @@ def _words(text: str) -> list[str]:
     if len(text) > _SCANNED_CHARACTERS:
         text = f"{text[: _SCANNED_CHARACTERS // 2]} {text[-_SCANNED_CHARACTERS // 2 :]}"
     exact = re.compile(_EXACT).search
-    if "…" in text or ", ref " in text:
-        text = re.sub(_MARKER, " ", text)
     # Most of a text is plain words, and these are ruled out faster than a pattern would.
-    runs = dict.fromkeys(text.replace("\\n", " ").split())
+    runs = dict.fromkeys(re.sub(_OURS, " ", text).replace("\\n", " ").split())
     odd = [run for run in runs if not (run.isalpha() and run.islower())]
     found = re.findall(_WORD, " ".join(filter(exact, odd)))
     if not text.isascii():  # Chinese and Japanese put no space around an id.

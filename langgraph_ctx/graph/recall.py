@@ -6,14 +6,13 @@ from typing import TYPE_CHECKING
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
 
+from langgraph_ctx.compaction.markers import RECALL_TOOL, REFERENCE, label
 from langgraph_ctx.compaction.memo import MEMO_KEY
 from langgraph_ctx.compaction.notes import SUMMARY_ID
 from langgraph_ctx.compaction.relevance import scores
-from langgraph_ctx.compaction.shortening import RECALL_TOOL
 from langgraph_ctx.errors import require_at_least
 from langgraph_ctx.graph.runtime import Run
-from langgraph_ctx.history.content import calls_of, full_text, role_of, to_json
-from langgraph_ctx.history.identity import id_of, reference
+from langgraph_ctx.history.content import calls_of, full_text, to_json
 from langgraph_ctx.steps import Steps, arun, run
 from langgraph_ctx.transcript.archive import Archive
 from langgraph_ctx.transcript.keeper import Keeper
@@ -64,7 +63,7 @@ def _recall(now: Run, query: str, ref: str, offset: int, size: int) -> Steps[str
     key = next(iter(state.get(MEMO_KEY) or ()), keeper.archive.messages_key)
     branch = yield from now.transcript(keeper, key, state)
     if ref:
-        found = re.search("[0-9a-f]{12}", ref)
+        found = re.search(REFERENCE, ref)
         message = (yield from branch.by_reference(found[0])) if found else None
         if message is None:
             return "No message of this conversation has that ref. Try a query."
@@ -73,7 +72,7 @@ def _recall(now: Run, query: str, ref: str, offset: int, size: int) -> Steps[str
         end = min(start + size - _FRAME, len(text))
         more = f"read on with offset={end}" if end < len(text) else "the end"
         return (
-            f"{_label(message)} {min(start, end)}-{end} of {len(text)}; {more}:\n{text[start:end]}"
+            f"{label(message)} {min(start, end)}-{end} of {len(text)}; {more}:\n{text[start:end]}"
         )
     if not query.strip():
         return "Give a query to search, or a ref to read."
@@ -85,17 +84,13 @@ def _recall(now: Run, query: str, ref: str, offset: int, size: int) -> Steps[str
         text = full_text(message)
         start = _best_offset(text, query, share // 2)
         lines.append(
-            f"{_label(message)} offset={start}: {to_json(text[start : start + share])}"[:share]
+            f"{label(message)} offset={start}: {to_json(text[start : start + share])}"[:share]
         )
     if messages:
         return "\n".join(lines)
     if now.keeper is None and any(message.id == SUMMARY_ID for message in state[key]):
         return "Nothing matches, but the removed messages were not stored and cannot be searched."
     return "Nothing earlier in this conversation matches."
-
-
-def _label(message: BaseMessage) -> str:
-    return f"[{role_of(message)}, ref {reference(id_of(message))}]"
 
 
 def _best_offset(text: str, query: str, size: int) -> int:

@@ -11,6 +11,7 @@ from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.types import Send
 from pydantic import BaseModel
 
+from langgraph_ctx.compaction.markers import LABEL
 from langgraph_ctx.compaction.notes import Notes
 from langgraph_ctx.history.content import calls_of, text_of, to_json
 from langgraph_ctx.history.identity import digest, id_of, reference
@@ -36,6 +37,7 @@ class Traces:
     """The summarizers' texts that were written without any of the messages."""
     _arrived: set[str] = field(default_factory=set)
     _passed: set[str] = field(default_factory=set)
+    _noted: set[str] = field(default_factory=set)
 
     def is_still_passed(self, argument: str) -> bool:
         """Whether a call that stays has it too. That call may yet have to run."""
@@ -67,12 +69,19 @@ class Traces:
             elif kind_of(message) == "summary":
                 self.summaries[str(message.text)] = message
             elif message.id:  # One without may be a forgotten message, on its way in.
-                self._passed.update(map(digest, _arguments(message)))
+                self._note_staying(message)
         self.met |= here
         return here
 
+    def _note_staying(self, message: BaseMessage) -> None:
+        """Once for each set of arguments, since a call stands in many rows."""
+        given = [call["args"] for call in calls_of(message)]
+        if given and (name := digest(repr(given))) not in self._noted:
+            self._noted.add(name)
+            self._passed.update(map(digest, _arguments(message)))
+
     def _quotes(self, message: BaseMessage) -> bool:
-        refs = set(re.findall(r"\[\w{4,9}, ref ([0-9a-f]{12})\]", text_of(message)))
+        refs = set(re.findall(LABEL, text_of(message)))
         return bool(refs) and not refs.isdisjoint(map(reference, self.ids))
 
     def _clear(self, messages: list[BaseMessage]) -> None:
