@@ -59,18 +59,16 @@ def fitted(notes: Notes, prompt: Sequence[Group], tokens: int, cap: int, count: 
     ]
     values = ranked(notes.values, "\n".join(spoken), cap)
     notes = replace(notes, said=tuple(item for item in notes.said if item in remembered))
-    notes = _showing(_with_only(values, notes), values, visible, tokens, cache(count))
-    # Each checkpoint holds the notes, so what ranks far below all that is shown is forgotten.
-    reach = _REACH * cap / max(tokens, 1)
-    said = _within(reach, _best_first(notes.said), attrgetter("shown"))
-    notes = replace(notes, said=tuple(item for item in notes.said if item in said))
-    return _with_only(_within(reach, values, lambda value: value.name in notes.shown), notes)
+    return _showing(notes, values, visible, tokens, _REACH * cap / max(tokens, 1), cache(count))
 
 
-def _showing(notes: Notes, values: list[Value], visible: str, tokens: int, count: Count) -> Notes:
+def _showing(
+    notes: Notes, values: list[Value], visible: str, tokens: int, reach: float, count: Count
+) -> Notes:
     """Some of the user's words, then the values that the prompt lacks, then more of the words."""
     bare = Notes(prose=notes.prose, prose_shown=True, recall=notes.recall)
-    bare = replace(bare, prose_shown=count(bare.text) <= tokens)
+    if count(bare.text) > tokens:
+        bare = replace(bare, prose_shown=False)
     room = tokens - count(bare.text) - count(SAID_HEADING) - count(VALUES_HEADING) - 4
     room -= int(room * _PUNCTUATION)
     said = _best_first(notes.said)
@@ -88,6 +86,7 @@ def _showing(notes: Notes, values: list[Value], visible: str, tokens: int, count
             said=tuple(item._replace(shown=item in first or item in more) for item in notes.said),
             shown=names_of(picks),
         )
+        result = _pruned(result, values, reach)
         over = count(result.text) - tokens
         if over <= 0 or not (first or picks or more):
             return result
@@ -159,12 +158,17 @@ def _take_said(said: Sequence[Said], tokens: int, count: Count) -> dict[Said, in
     return taken
 
 
+def _pruned(notes: Notes, values: list[Value], reach: float) -> Notes:
+    """Each checkpoint holds the notes, so what ranks far below all that is shown is forgotten."""
+    said = _within(reach, _best_first(notes.said), attrgetter("shown"))
+    best = {v.name: v for v in _within(reach, values, lambda value: value.name in notes.shown)}
+    return replace(
+        notes,
+        said=tuple(item for item in notes.said if item in said),
+        values=tuple(best[value.name] for value in notes.values if value.name in best),
+    )
+
+
 def _within(reach: float, items: list[T], is_shown: Callable[[T], bool]) -> list[T]:
     shown = max((n for n, item in enumerate(items, 1) if is_shown(item)), default=len(items))
     return items[: int(shown * reach) + _SPARE]
-
-
-def _with_only(values: Sequence[Value], notes: Notes) -> Notes:
-    best = {value.name: value for value in values}
-    kept = (best.get(value.name) for value in notes.values)
-    return replace(notes, values=tuple(filter(None, kept)))

@@ -59,7 +59,7 @@ class Keeper:
         if pointer := Pointer.of(found):
             position = Position.at(found.config, found.checkpoint, found.metadata)
             position.pointer = pointer
-            self.positions.put(_name(found.config), position, position.weight())
+            self.positions.put(_name(found.config), position, position.weigh())
         return undressed(found)
 
     def store(
@@ -86,7 +86,7 @@ class Keeper:
         dressed = {**metadata, KEY: position.pointer.dump()}
         put = call(archive.saver, "put", config, checkpoint, dressed, new_versions)
         stored: RunnableConfig = yield put
-        self.positions.put(_name(here), position, position.weight())
+        self.positions.put(_name(here), position, position.weigh(parent))
         return stored
 
     @contextmanager

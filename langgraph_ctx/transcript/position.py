@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from operator import is_
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -48,6 +49,7 @@ class Position:
     windows: dict[str, Window] = field(default_factory=dict)
     carried: dict[str, Window] = field(default_factory=dict)
     """While a thread is read but not yet adopted: a DeltaChannel's window at its last snapshot."""
+    sizes: dict[str, int] = field(default_factory=dict)
 
     @classmethod
     def at(
@@ -77,9 +79,14 @@ class Position:
         view: dict[str, Any] | None = self.memos.get(key, {}).get("view")
         return view
 
-    def weight(self) -> int:
-        """Roughly, in bytes."""
-        return 2000 + _size(self.values)
+    def weigh(self, parent: "Position | None" = None) -> int:
+        """Roughly, in bytes. Of a list that `parent` began, only the rest is looked at."""
+        for key, value in self.values.items():
+            size = 0
+            if parent and key in parent.sizes and _extends(value, old := parent.values[key]):
+                size, value = parent.sizes[key], value[len(old) :]
+            self.sizes[key] = size + _size(value)
+        return 2000 + sum(self.sizes.values())
 
 
 def _held(key: str, value: Any) -> Any:
@@ -87,6 +94,11 @@ def _held(key: str, value: Any) -> Any:
     if isinstance(value, list):
         return list(value)
     return value if key == MEMO_KEY or isinstance(value, tuple) else None  # A channel's own form.
+
+
+def _extends(value: Any, old: Any) -> bool:
+    lists = isinstance(value, list) and isinstance(old, list)
+    return lists and len(old) <= len(value) and all(map(is_, old, value))
 
 
 def _size(value: Any) -> int:
