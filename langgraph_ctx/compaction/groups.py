@@ -1,15 +1,15 @@
 """Reads messages as measured groups, and avoids reading the same prompt twice."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
-from operator import attrgetter, is_
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
 from langchain_core.messages import BaseMessage
 
 from langgraph_ctx.history.content import full_text, role_of
-from langgraph_ctx.history.identity import content_digest, id_of
+from langgraph_ctx.history.identity import content_digest, id_of, snapshot
 from langgraph_ctx.history.marks import PLACED, kind_of
 from langgraph_ctx.history.providers import Rules, filled
 from langgraph_ctx.history.repair import repair
@@ -21,6 +21,7 @@ HISTORY = frozenset({"user", "assistant", "tools"})
 
 _LOOK_BACK = 64
 _REMEMBERED_TOKENS = 4_000_000
+_fields = attrgetter("__dict__")  # Faster than `vars`.
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -41,7 +42,7 @@ class Group:
 
 
 def flatten(groups: Iterable[Group]) -> list[BaseMessage]:
-    return [message for group in groups for message in group.messages]
+    return list(chain.from_iterable(map(attrgetter("messages"), groups)))
 
 
 def tokens_of(groups: Iterable[Group]) -> int:
@@ -64,12 +65,20 @@ def answered(groups: Sequence[Group]) -> Group | None:
     return last if last and last.kind == "assistant" else None
 
 
+class _Seen(NamedTuple):
+    """What it takes to read on from a prompt. The one call that does so extends it in place."""
+
+    fields: list[dict[str, Any]]
+    """Of each message, as they were then."""
+    call_ids: set[str]
+
+
 class Reading(NamedTuple):
     groups: list[Group]
     digests: list[str]
     """One for each message of the groups."""
-    fields: list[object] = []  # noqa: RUF012
-    """The values of all the messages' fields, if they are known to have needed no repair."""
+    seen: _Seen | None = None
+    """Only if the messages are known to have needed no repair."""
 
 
 class Reader:
@@ -78,7 +87,7 @@ class Reader:
     def __init__(self, counter: Counter, rules: Rules) -> None:
         self._counter = counter
         self._rules = rules
-        self._prompts: Lru[tuple[list[BaseMessage], Reading]] = Lru(_REMEMBERED_TOKENS)
+        self._prompts: Lru[Reading] = Lru(_REMEMBERED_TOKENS)
 
     def group(self, messages: Sequence[BaseMessage]) -> Group:
         head = messages[0]
@@ -99,10 +108,22 @@ class Reader:
         return Reading(groups, digests_of(groups))
 
     def remember(self, prompt: list[BaseMessage], reading: Reading, tokens: int) -> None:
-        """Notes a finished prompt, so that the next call reads only what was added to it."""
+        """Notes a finished prompt, so that the next call reads only what was added to it.
+
+        The noted groups hold copies, since whoever has a message may edit it in place. So a
+        reading with `seen` must not be remembered once its messages have been handed out.
+        """
+        if reading.seen is None:
+            copies = {message.id: snapshot(message) for message in prompt}
+            groups = [
+                replace(group, messages=tuple(copies[m.id] for m in group.messages))
+                for group in reading.groups
+            ]
+            call_ids = {name for group in groups for name in group.call_ids}
+            fields = list(map(_fields, copies.values()))
+            reading = Reading(groups, reading.digests, _Seen(fields, call_ids))
         if prompt:
-            fields = reading.fields or _fields(prompt)
-            self._prompts.put(prompt[-1].id, (prompt, reading._replace(fields=fields)), tokens)
+            self._prompts.put(prompt[-1].id, reading, tokens)
 
     def _parse(self, messages: Iterable[BaseMessage], call_ids: set[str]) -> list[Group]:
         messages = (message for message in messages if kind_of(message) != "filler")
@@ -112,22 +133,16 @@ class Reader:
 
     def _extended(self, messages: list[BaseMessage]) -> Reading | None:
         found = (self._prompts.pop(message.id) for message in messages[:-_LOOK_BACK:-1])
-        prompt, known = next(filter(None, found), ([], None))
-        if known is None:
+        groups, digests, seen = next(filter(None, found), Reading([], []))
+        if seen is None or list(map(_fields, messages[: len(seen.fields)])) != seen.fields:
             return None
-        start, new = messages[: len(prompt)], messages[len(prompt) :]
-        # Either list may have been edited in place.
-        for objects in [start] if all(map(is_, start, prompt)) else [start, prompt]:
-            if _fields(objects) != known.fields:
-                return None
-        *settled, last = known.groups
+        new = list(map(snapshot, messages[len(seen.fields) :]))
+        last = groups[-1]
         tail = [*last.messages, *new]
-        added = self._parse(tail, set(chain.from_iterable(map(attrgetter("call_ids"), settled))))
+        seen.call_ids.difference_update(last.call_ids)
+        added = self._parse(tail, seen.call_ids)
         if flatten(added) != tail or any(group.kind not in HISTORY for group in added):
             return None  # The repair may reach further back.
-        digests = known.digests[: -len(last.messages)] + digests_of(added)
-        return Reading(settled + added, digests, known.fields + _fields(new))
-
-
-def _fields(messages: list[BaseMessage]) -> list[object]:
-    return list(chain.from_iterable(map(dict.values, map(vars, messages))))
+        seen.fields.extend(map(_fields, new))
+        digests = digests[: -len(last.messages)] + digests_of(added)
+        return Reading(groups[:-1] + added, digests, seen)

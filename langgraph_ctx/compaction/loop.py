@@ -9,7 +9,7 @@ Or else `BudgetExceeded` lists what takes the room.
 """
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from langchain_core.messages import BaseMessage
 
@@ -32,8 +32,7 @@ _FILLER_TOKENS = 10
 _LAYERS = {"user": "dialogue", "assistant": "dialogue", "tools": "tool_rounds"}
 
 
-@dataclass(frozen=True)
-class Fit:
+class Fit(NamedTuple):
     prompt: list[BaseMessage]
     groups: list[Group]
     """The prompt without its fillers."""
@@ -74,7 +73,8 @@ def fit(
     tokens = tokens_of(groups)
     if tokens > room:
         raise _does_not_fit(setup, groups, room)
-    plain = flatten(groups)
+    as_given = reading.seen and groups == originals and len(reading.digests) == len(messages)
+    plain = list(messages) if as_given else flatten(groups)
     prompt = list(with_fillers(plain, setup.rules)) if setup.rules.strict else plain
     estimate = setup.budget.fixed + tokens + _FILLER_TOKENS * (len(prompt) - len(plain))
     used = memo.calibration.corrected(estimate)
@@ -82,14 +82,18 @@ def fit(
     if not summarizer_tokens:  # Otherwise the check came before the summarizer's call.
         check_spending(setup, memo, used)
 
-    if groups != originals or len(prompt) != len(messages) or len(plain) != len(prompt):
+    if as_given:
+        changed = len(prompt) != len(plain)
+    else:
+        changed = list(map(vars, prompt)) != list(map(vars, messages))
+    if changed or groups != originals:
         reading = Reading(groups, digests_of(groups))
         intact = _starts_as_before(setup, reading, memo)
     setup.reader.remember(prompt, reading, tokens)
     return Fit(
-        prompt=prompt,
+        prompt=prompt if changed else list(messages),
         groups=groups,
-        changed=not reading.fields and list(map(vars, prompt)) != list(map(vars, messages)),
+        changed=changed,
         prefix_changed=bool(memo.digest) and not intact,
         memo=memo._replace(
             size=len(plain),

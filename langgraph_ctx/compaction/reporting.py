@@ -1,6 +1,7 @@
 """Draws up the report of a call, with the flags that ask for a person's attention."""
 
 from collections.abc import Mapping
+from operator import attrgetter
 
 from langchain_core.messages import BaseMessage
 
@@ -51,7 +52,7 @@ def report_on(
         budget=setup.budget.ceiling,
         used=memo.used,
         layers=sizes,
-        kept=tuple([message.id or "" for message in fit.prompt]),
+        kept=tuple(map(attrgetter("id"), fit.prompt)),
         **(_changes(messages, fit) if fit.changed else {}),
         summarized=tuple(dict.fromkeys(compaction.summarized.done)) if compaction else (),
         summary_version=mark_of(summary.messages[0])["version"] if summary else 0,

@@ -146,7 +146,7 @@ class Fitter:
             raise
         if run.nested and not memo.digest and result.changed:
             # The memo stayed behind in the subgraph's last run, if a reply shows there was one.
-            result = replace(result, prefix_changed=any(m.type == "ai" for m in messages))
+            result = result._replace(prefix_changed=any(m.type == "ai" for m in messages))
         memo = layers.noted(result.memo)
         try:
             if (yield from self._promote(run, result)):
@@ -157,13 +157,13 @@ class Fitter:
         report, memo = report_on(
             setup,
             messages,
-            replace(result, memo=memo),
+            result._replace(memo=memo),
             thread_id=run.thread_id,
             latency=time.perf_counter() - started,
             errors=layers.errors,
         )
         self._deliver(run, report)
-        return replace(result, memo=memo)
+        return result._replace(memo=memo)
 
     def commit(
         self,

@@ -1,6 +1,7 @@
 """How messages are named and compared."""
 
 from collections.abc import Sequence
+from copy import copy
 from typing import Any
 
 import xxhash
@@ -31,6 +32,23 @@ def content_digest(message: BaseMessage) -> str:
     elif isinstance(message, ToolMessage):
         parts.append(message.tool_call_id)
     return digest(*parts)
+
+
+def snapshot(message: BaseMessage) -> BaseMessage:
+    """A copy that keeps its content and tool calls when the original's are edited in place."""
+    result = copy(message)
+    fields = vars(result)
+    for name in ("content", "tool_calls"):
+        if isinstance(fields.get(name), list):
+            fields[name] = _copied(fields[name])
+    return result
+
+
+def _copied(value: Any) -> Any:
+    """Unlike `deepcopy`, this leaves alone the objects that would not equal their copies."""
+    if type(value) is dict:
+        return {key: _copied(item) for key, item in value.items()}
+    return list(map(_copied, value)) if type(value) is list else value
 
 
 def identified(values: Sequence[Any]) -> list[BaseMessage]:
