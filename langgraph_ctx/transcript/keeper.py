@@ -55,10 +55,11 @@ class Keeper:
             self.failures.pop(thread_of(config))
         if found is None:
             return None
-        self.positions.pop(_name(found.config))
+        known = self.positions.pop(_name(found.config))
         if pointer := Pointer.of(found):
             position = Position.at(found.config, found.checkpoint, found.metadata)
             position.pointer = pointer
+            position.sizes = known.sizes if known else {}
             self.positions.put(_name(found.config), position, position.weigh())
         return undressed(found)
 

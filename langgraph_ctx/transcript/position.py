@@ -81,9 +81,13 @@ class Position:
 
     def weigh(self, parent: "Position | None" = None) -> int:
         """Roughly, in bytes. Of a list that `parent` began, only the rest is looked at."""
-        for key, value in self.values.items():
-            size = 0
-            if parent and key in parent.sizes and _extends(value, old := parent.values[key]):
+        for key in self.values.keys() - self.sizes.keys():
+            size, value = 0, self.values[key]
+            if (
+                parent
+                and key in parent.sizes
+                and _extends(value, old := parent.values.get(key, ()))
+            ):
                 size, value = parent.sizes[key], value[len(old) :]
             self.sizes[key] = size + _size(value)
         return 2000 + sum(self.sizes.values())
