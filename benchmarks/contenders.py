@@ -81,6 +81,11 @@ def unmanaged(setup: Setup) -> Graph:
     return _loop(setup).compile(setup.saver)
 
 
+def empty_node(setup: Setup) -> Graph:
+    """The floor for any node: only its superstep, on the state that stores least."""
+    return _loop(setup, lambda state: {}, langgraph_ctx.ContextState).compile(setup.saver)
+
+
 def delta_channel(setup: Setup) -> Graph:
     class DeltaState(TypedDict):
         messages: Annotated[list[BaseMessage], DeltaChannel(_messages_delta_reducer)]
@@ -168,6 +173,7 @@ OURS = "langgraph-ctx"
 OURS_SUMMARIZING = "langgraph-ctx, summarizer"
 OURS_CONTEXT_STATE = "langgraph-ctx, ContextState"
 UNMANAGED = "no management"
+EMPTY_NODE = "an empty node, ContextState"
 DELTA = "DeltaChannel, keeps all"
 DELETING = "deleting old messages"
 PLAIN_TRIM = "trim_messages, plain tiktoken"
@@ -187,6 +193,7 @@ CONTENDERS: dict[str, Callable[[Setup], Graph]] = {
     OURS_SUMMARIZING: functools.partial(ours, summarize=True),
     OURS_CONTEXT_STATE: ours_on_context_state,
     UNMANAGED: unmanaged,
+    EMPTY_NODE: empty_node,
     DELTA: delta_channel,
     DELETING: deleting,
     PLAIN_TRIM: functools.partial(trimming, cached=False),

@@ -18,7 +18,7 @@ class Plan:
     lengths: tuple[int, int, int] = (100, 1_000, 10_000)
     short: int = 200
     rounds: int = 7
-    #: Turns timed together, enough to hold a compaction, which a median of turns would hide.
+    #: Turns timed together, since a median of single turns would hide the compactions.
     block: int = 8
     #: Divides the size of each single large input.
     shrink: int = 1

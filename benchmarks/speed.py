@@ -24,6 +24,7 @@ from benchmarks.checker import tokenize, tokens
 from benchmarks.contenders import (
     DEEPAGENTS,
     DELETING,
+    EMPTY_NODE,
     OURS,
     OURS_CONTEXT_STATE,
     PLAIN_TRIM,
@@ -60,7 +61,7 @@ def run(plan: Plan) -> Results:
 
 def _coding(plan: Plan) -> Results:
     conversations = planned(plan, "coding")
-    names = OURS, OURS_CONTEXT_STATE, UNMANAGED, DELETING, PLAIN_TRIM, DEEPAGENTS
+    names = OURS, OURS_CONTEXT_STATE, UNMANAGED, EMPTY_NODE, DELETING, PLAIN_TRIM, DEEPAGENTS
     times: dict[str, list[Time]] = {name: [] for name in names}
     for name in times:
         warm_up(name)
@@ -148,7 +149,8 @@ def _against_deleting(plan: Plan) -> Results:
         for name in (OURS, DELETING):
             thread = Thread(name, stack.enter_context(stack.enter_context(sqlite_store()).open()))
             thread.grow(plan.short)
-            trials[name] = partial(timed, thread.turn, plan.block)
+            # Two cycles from one compaction to the next, so that every sample holds its share.
+            trials[name] = partial(timed, thread.turn, 4 * plan.block)
         times = interleaved(trials, 3 * plan.rounds)
     name = "CPU time of a turn on SQLite over that of deleting old messages"
     return Results(targets=[Target(name, times[OURS].cpu / times[DELETING].cpu, "at most", 1.3)])
