@@ -82,7 +82,7 @@ def unmanaged(setup: Setup) -> Graph:
 
 
 def empty_node(setup: Setup) -> Graph:
-    """The floor for any node: only its superstep, on the state that stores least."""
+    """What one more superstep costs, on the state that stores least."""
     return _loop(setup, lambda state: {}, langgraph_ctx.ContextState).compile(setup.saver)
 
 
