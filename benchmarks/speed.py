@@ -149,7 +149,7 @@ def _against_deleting(plan: Plan) -> Results:
         for name in (OURS, DELETING):
             thread = Thread(name, stack.enter_context(stack.enter_context(sqlite_store()).open()))
             thread.grow(plan.short)
-            # Two cycles from one compaction to the next, so that every sample holds its share.
+            # About two cycles from one compaction to the next, so each sample holds its share.
             trials[name] = partial(timed, thread.turn, 4 * plan.block)
         times = interleaved(trials, 3 * plan.rounds)
     name = "CPU time of a turn on SQLite over that of deleting old messages"
