@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from langgraph_ctx.compaction.accounting import check_spending
 from langgraph_ctx.compaction.background import HEAD_START, Job, job_key
 from langgraph_ctx.compaction.draft import SUMMARY_FLOOR, Draft, Limits
-from langgraph_ctx.compaction.groups import Group, flatten, latest_request, tokens_of
+from langgraph_ctx.compaction.groups import HISTORY, Group, flatten, latest_request, tokens_of
 from langgraph_ctx.compaction.memo import Memo
 from langgraph_ctx.compaction.notes import Notes
 from langgraph_ctx.compaction.passages import Passage, passages_leaving
@@ -41,7 +41,7 @@ class Compactor:
     ) -> None:
         self._setup, self._groups, self._memo = setup, groups, memo
         self._tokens = tokens_of(groups)
-        fixed = [group for group in groups if group.kind not in ("user", "assistant", "tools")]
+        fixed = [group for group in groups if group.kind not in HISTORY]
         self._summary = next((g.messages[0] for g in fixed if g.kind == "summary"), None)
         request = latest_request(groups)
         # The shares apply to the room that is left after what can never leave.

@@ -6,7 +6,7 @@ from itertools import chain
 from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import AIMessage, BaseMessage
 
 from langgraph_ctx.history.content import full_text, role_of
 from langgraph_ctx.history.identity import content_digest, id_of, snapshot
@@ -91,7 +91,8 @@ class Reader:
 
     def group(self, messages: Sequence[BaseMessage]) -> Group:
         head = messages[0]
-        call_ids = tuple(c["id"] for m in messages for c in getattr(m, "tool_calls", ()))
+        replies = [message for message in messages if isinstance(message, AIMessage)]
+        call_ids = tuple(call["id"] or "" for reply in replies for call in reply.tool_calls)
         kind: Any = kind_of(head)
         if kind not in PLACED:
             kind = "tools" if call_ids else role_of(head).replace("tool", "assistant")
@@ -102,7 +103,7 @@ class Reader:
     def read(self, messages: list[BaseMessage]) -> Reading:
         if reading := self._extended(messages):
             return reading
-        groups = self._parse(messages, set())
+        groups = list(map(self.group, self._runs(messages, set())))
         if self._rules.strict:
             groups.sort(key=lambda group: group.kind != "system")
         return Reading(groups, digests_of(groups))
@@ -125,11 +126,11 @@ class Reader:
         if prompt:
             self._prompts.put(prompt[-1].id, reading, tokens)
 
-    def _parse(self, messages: Iterable[BaseMessage], call_ids: set[str]) -> list[Group]:
+    def _runs(self, messages: Iterable[BaseMessage], call_ids: set[str]) -> list[list[BaseMessage]]:
         messages = (message for message in messages if kind_of(message) != "filler")
         if self._rules.strict:
             messages = map(filled, messages)
-        return [self.group(run) for run in repair(messages, call_ids)]
+        return repair(messages, call_ids)
 
     def _extended(self, messages: list[BaseMessage]) -> Reading | None:
         found = (self._prompts.pop(message.id) for message in messages[:-_LOOK_BACK:-1])
@@ -138,11 +139,12 @@ class Reader:
             return None
         new = list(map(snapshot, messages[len(seen.fields) :]))
         last = groups[-1]
-        tail = [*last.messages, *new]
+        old = list(last.messages)
         seen.call_ids.difference_update(last.call_ids)
-        added = self._parse(tail, seen.call_ids)
-        if flatten(added) != tail or any(group.kind not in HISTORY for group in added):
+        runs = self._runs(old + new, seen.call_ids)
+        added = [last if run == old else self.group(run) for run in runs]
+        if flatten(added) != old + new or any(group.kind not in HISTORY for group in added):
             return None  # The repair may reach further back.
         seen.fields.extend(map(_fields, new))
-        digests = digests[: -len(last.messages)] + digests_of(added)
+        digests = digests[: -len(old)] + digests_of(added)
         return Reading(groups[:-1] + added, digests, seen)
