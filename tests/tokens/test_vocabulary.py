@@ -89,6 +89,27 @@ print(json.dumps([text(f"{TEXT} {n}") for n in range(200)]))
     assert "hunter2" not in stderr
 
 
+def test_the_event_loop_runs_while_an_async_call_waits_for_the_vocabulary(proxy):
+    # Only a running loop lets this load go on. Otherwise the wait ends in a warning.
+    script = """
+import asyncio, tiktoken
+from langgraph_ctx import ContextNode
+
+async def main():
+    loop, load = asyncio.get_running_loop(), tiktoken.get_encoding
+    turn = lambda: asyncio.run_coroutine_threadsafe(asyncio.sleep(0, True), loop).result()
+    tiktoken.get_encoding = lambda name: turn() and load(name)
+    await ContextNode("gpt-4.1", max_input_tokens=500).ainvoke({"messages": [TEXT]})
+
+vocabulary.WAIT_SECONDS = 60
+asyncio.run(main())
+print(json.dumps(list(tiktoken.registry.ENCODINGS)))
+"""
+    loaded, stderr = run_behind(proxy, shared("tiktoken"), script)
+    assert loaded == ["o200k_base"]
+    assert "ContextWarning" not in stderr
+
+
 def test_a_late_vocabulary_replaces_cached_estimates(proxy, exact):
     script = """
 import threading, tiktoken
