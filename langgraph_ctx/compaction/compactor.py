@@ -154,7 +154,7 @@ class Compactor:
         )
         free = self._limits.room - tokens_of(after)
         tokens = min(self._limits.summary, free) - 8  # Less the message's own overhead.
-        notes = fitted(notes, after, tokens, self._cap, setup.counter.text)
+        notes = fitted(notes, after, tokens, self._cap, setup.counter)
         at = next((at for at, g in enumerate(after) if g.kind not in ("system", "source")), 0)
         task = after[at] if after and self._stays_first(after[at], after) else None
         summary = setup.reader.group([summary_message(notes, self._summary, before, after, task)])

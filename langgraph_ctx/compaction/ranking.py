@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate, islice
 from typing import NamedTuple
 
-from langgraph_ctx.compaction.clipping import Count
 from langgraph_ctx.compaction.values import ASSISTANT, USER, WITHIN, Value, clock, held_by
+from langgraph_ctx.tokens.counter import Counter as TokenCounter
 
 _HALF_LIFE = 0.08  # The age that halves a value's worth, for each token of the summary's cap.
 _TOKENS_FOR_EACH_NAMED_CALL = 250
@@ -50,23 +50,26 @@ def ranked(values: Sequence[Value], dialogue: str, cap: int) -> list[Value]:
     return [v if v.key or v.origin in named else v._replace(origin=_by_tool(v)) for v in best]
 
 
-def picked(values: Iterable[Value], tokens: int, count: Count) -> list[Pick]:
+def picked(values: Iterable[Value], tokens: int, counter: TokenCounter) -> list[Pick]:
     """The first values that fit with their labels. Any start of the list stands by itself."""
+    candidates = [(value, _own_text(value), _labels(value)) for value in values]
+    texts = {label[-1] for _, _, needed in candidates for label in needed}
+    sizes = counter.each(texts.union(text for _, text, _ in candidates))
     picks: list[Pick] = []
     labels: set[tuple[str, ...]] = set()
     bare: dict[str, int] = {}  # Values with no label of their own, which a longer one can hold.
     held: set[str] = set()
     passed_over = 0
-    for value in values:
+    for value, text, needed in candidates:
         if tokens < 4 or passed_over > _MOST_PASSED_OVER:
             break
         is_bare = not value.key or value.key.endswith(WITHIN)
         if is_bare and value.text in held:
             continue
-        cost = size = 0 if value.origin in (USER, ASSISTANT) else count(f" {value.text}")
-        new = [label for label in _labels(value) if label[-1] and label not in labels]
+        cost = size = sizes[text]
+        new = [label for label in needed if label[-1] and label not in labels]
         for label in new:
-            cost += count(label[-1]) + 1
+            cost += sizes[label[-1]] + 1
         parts = held_by(value.text)
         replaced = bare.keys() & parts
         cost -= sum(map(bare.__getitem__, replaced))
@@ -90,6 +93,11 @@ def names_of(picks: Sequence[Pick]) -> frozenset[str]:
 
 def _rough_tokens(value: Value) -> float:
     return 2 + len(value.key if value.origin in (USER, ASSISTANT) else value.text) / 5
+
+
+def _own_text(value: Value) -> str:
+    """What was said is shown by its label alone, which quotes it."""
+    return "" if value.origin in (USER, ASSISTANT) else f" {value.text}"
 
 
 def _labels(value: Value) -> list[tuple[str, ...]]:

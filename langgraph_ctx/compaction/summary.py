@@ -1,8 +1,8 @@
 """Builds the summary message: updates its notes, and shows the best of them within its cap."""
 
+import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
 from itertools import groupby
 from operator import attrgetter
 from typing import TypeVar
@@ -19,6 +19,7 @@ from langgraph_ctx.compaction.values import Value, merged
 from langgraph_ctx.history.content import full_text, text_of
 from langgraph_ctx.history.identity import id_of, reference
 from langgraph_ctx.history.marks import MADE, kind_of, made, mark_of
+from langgraph_ctx.tokens.counter import Counter
 
 T = TypeVar("T")
 
@@ -48,24 +49,25 @@ def noted(
     return replace(notes, said=tuple(said.values()), values=tuple(values))
 
 
-def fitted(notes: Notes, prompt: Sequence[Group], tokens: int, cap: int, count: Count) -> Notes:
+def fitted(notes: Notes, prompt: Sequence[Group], tokens: int, cap: int, counter: Counter) -> Notes:
     """Shows what is worth most in `tokens`, and forgets what would not fit even in `cap`."""
     history = [message for group in prompt if group.kind in HISTORY for message in group.messages]
     visible = "\n".join(map(full_text, history))
-    remembered = _take_said(_best_first(notes.said), cap, count)
+    remembered = _take_said(_best_first(notes.said), cap, counter.text)
     spoken = [
         *(text_of(m) for m in history[-_RECENT:] if m.type != "tool"),
         *(s.text for s in remembered),
     ]
     values = ranked(notes.values, "\n".join(spoken), cap)
     notes = replace(notes, said=tuple(item for item in notes.said if item in remembered))
-    return _showing(notes, values, visible, tokens, _REACH * cap / max(tokens, 1), cache(count))
+    return _showing(notes, values, visible, tokens, _REACH * cap / max(tokens, 1), counter)
 
 
 def _showing(
-    notes: Notes, values: list[Value], visible: str, tokens: int, reach: float, count: Count
+    notes: Notes, values: list[Value], visible: str, tokens: int, reach: float, counter: Counter
 ) -> Notes:
     """Some of the user's words, then the values that the prompt lacks, then more of the words."""
+    count = counter.text
     bare = Notes(prose=notes.prose, prose_shown=True, recall=notes.recall)
     if count(bare.text) > tokens:
         bare = replace(bare, prose_shown=False)
@@ -75,8 +77,7 @@ def _showing(
     first = _take_said(said, int(room * _SAID_SHARE), count)
     room -= sum(first.values())
     visible = "\n".join([*(item.text for item in first), visible])
-    lacking = (v for v in values if v.name != v.text or not _stands_in(visible, v.text))
-    picks = picked(lacking, room, count)
+    picks = picked(_lacking(values, visible), room, counter)
     room -= sum(pick.tokens for pick in picks)
     more = _take_said([item for item in said if item not in first], room, count)
     while True:
@@ -133,6 +134,15 @@ def _best_first(said: Sequence[Said]) -> list[Said]:
     """The first request, the last, then constraints, then the rest, newest first."""
     rest = sorted(said[-2:0:-1], key=lambda item: not item.binding)
     return [*said[:1], *said[1:][-1:], *rest]
+
+
+def _lacking(values: list[Value], visible: str) -> Iterator[Value]:
+    words_of = re.compile(r"[^\W_]+").findall
+    words = set(words_of(visible))  # These rule out most values faster than a search would.
+    for value in values:
+        may_stand = value.name == value.text and words.issuperset(words_of(value.text))
+        if not (may_stand and _stands_in(visible, value.text)):
+            yield value
 
 
 def _stands_in(text: str, value: str) -> bool:

@@ -1,7 +1,7 @@
 """Counts a request as its provider bills it."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cache
 from typing import Any
 
@@ -62,10 +62,12 @@ class Counter:
             return 0
         if self._own_count:
             return self._own_count(text)
-        tokens = self._vocabulary.count(text)
-        # A long run of line breaks is only a few tokens.
-        breaks = min(text.count("\n"), tokens) if self._tariff.line_break else 0
-        return round(tokens * self._tariff.ratio + breaks * self._tariff.line_break)
+        return self._priced(text, self._vocabulary.count(text))
+
+    def each(self, texts: Collection[str]) -> dict[str, int]:
+        """As `text`, for many short ones that are not worth a place in the cache."""
+        known = {} if self._own_count else self._vocabulary.count_together(texts)
+        return {t: self._priced(t, known[t]) if t in known else self.text(t) for t in texts}
 
     def message(self, message: BaseMessage) -> int:
         tokens = self._tariff.message
@@ -92,6 +94,11 @@ class Counter:
             spaced = self.info.family != "gemini"
             tokens += sum(self.text(_json(s["function"], spaced=spaced)) for s in functions)
         return tokens + sum(self.text(_json(s)) for s in schemas if not is_function(s))
+
+    def _priced(self, text: str, tokens: int) -> int:
+        # A long run of line breaks is only a few tokens.
+        breaks = min(text.count("\n"), tokens) if self._tariff.line_break else 0
+        return round(tokens * self._tariff.ratio + breaks * self._tariff.line_break)
 
     def _reply(self, message: AIMessage) -> int:
         calls: list[Mapping[str, Any]] = [*message.tool_calls, *message.invalid_tool_calls]

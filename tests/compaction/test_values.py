@@ -1,7 +1,9 @@
 """What the summary keeps with no model."""
 
 import json
+from unittest import mock
 
+import tiktoken
 from langchain_core.messages import AIMessage, HumanMessage
 
 from benchmarks.checker import tokenize
@@ -19,6 +21,19 @@ def summary_in(prompt):
 def summary_of(messages, budget=2000, **options):
     node = ContextNode(MODEL, max_input_tokens=budget, **options)
     return summary_in(fitted(node, [*messages, *chat(1, 2 * budget), ASK])[0])
+
+
+def test_the_values_take_no_call_to_the_tokenizer_each():
+    """Each call gives up Python's lock, and in a busy process waits to get it back."""
+    crates = [f"TK-{n}-{n * 7}" for n in range(100, 200)]
+    messages = [HumanMessage("List them.", id="u"), *tool_round("c", " ".join(crates))]
+    encode = tiktoken.Encoding.encode_ordinary
+    with mock.patch.object(
+        tiktoken.Encoding, "encode_ordinary", autospec=True, side_effect=encode
+    ) as spy:
+        summary = summary_of(messages, budget=4000)
+    assert sum(crate in summary for crate in crates) > 50
+    assert 0 < spy.call_count < 25
 
 
 def test_a_value_from_json_keeps_its_key_and_the_call_that_returned_it():

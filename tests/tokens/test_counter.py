@@ -154,6 +154,17 @@ def test_a_users_counter_is_taken_as_it_is_and_asked_once():
     assert Counter(describe("gpt-4o"), len).text("a\nb") == 3
 
 
+@pytest.mark.parametrize("model", ["gpt-4.1", "gpt-4", "claude-opus-5-5"])
+@pytest.mark.parametrize("own", [None, len])
+def test_texts_counted_together_cost_what_each_does_alone(model, own):
+    texts = ["", " ", "a ", " b", "\n\n", "\nc\nd", "12", "345", "仓库", "\ud83e", "\udda9", PROSE]
+    texts += ["<|endoftext|>", "<|endof", "text|>", "<|endofprompt|>", " " * 10**6]
+    counter = Counter(describe(model), own)
+    alone = {text: counter.text(text) for text in texts}
+    assert counter.each(texts) == counter.each(texts[::-1]) == alone
+    assert counter.each([]) == {}
+
+
 @pytest.mark.parametrize(
     ("unit", "times"),
     [("a", 10**7), (" ", 10**6), ("\n", 10**6), ("<|endoftext|>", 9000), ("\ud800", 10**5)],
