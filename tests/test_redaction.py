@@ -15,6 +15,12 @@ CARD = "4111111111111111"
 
 SECRETS = [
     ("My password is {}.", "hunter2"),
+    ("My one-time code is {}.", "482 913"),
+    ("The SMS code was {}", "482913"),
+    ("authentication code: {}", "482913"),
+    ('{{"one_time_code": "{}"}}', "482913"),
+    ('{{"verificationCode": "{}"}}', "482913"),
+    ("LOGIN_OTP={}", "482913"),
     ('{{"name": "DB_PASSWORD", "value": "{}"}}', "Hunter2xyz9"),
     ('{{"field":"password","value":"{}"}}', "swordfish"),
     ("- name: DB_PASSWORD\n  value: {}", "Hunter2xyz9"),
@@ -111,6 +117,8 @@ BEYOND_ASCII = [
     ("card {}", "4111\xa01111\xa01111\xa01111"),
 ]
 HARMLESS = [
+    "confirmation code 482913, authorization code: 482913, zip_code=90210, status code is 4040",
+    '{"verification_code": "required", "login_code": 401, "hotp": 123456}',
     '{"password": {"type": "string", "description": "At least 8 letters"}}',
     "login(\n    password,\n    user_2,\n)",
     "order #W2378156, item 1008292230, paid with credit_card_1234567",

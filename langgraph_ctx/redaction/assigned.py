@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 
 from langgraph_ctx.redaction.shapes import MARK, Span, compiled, is_code, is_placeholder, is_random
-from langgraph_ctx.redaction.spoken import describes
+from langgraph_ctx.redaction.spoken import ONE_TIME_CODE, describes
 
 _PASSWORD_NAME = r"pass(?:word|wd|phrase|code)|pwd|(?<![a-z])(?:pin|cvv|cvc)|(?<=[a-z]_)pass"
 _KEY_NAME = r"secret|token|(?:api|access|secret|private|account|license|signing)[ _-]?key"
-_NAME_HINTS = ("pass", "pwd", "pin", "cvv", "cvc", "secret", "token", "key")
+_NAME = rf"(?:(?P<password>{_PASSWORD_NAME})|(?<![a-z])(?P<code>{ONE_TIME_CODE})|{_KEY_NAME})$"
+_NAME_HINTS = ("pass", "pwd", "pin", "cvv", "cvc", "otp", "code", "secret", "token", "key")
 # Cursors and the vocabulary of tokenizers: the next call needs them, and they open nothing.
 _HARMLESS = r"(?:page|next|continuation|pagination|cursor|sync|[be]os|pad|unk|sep|mask)[_ -]?\Z"
 _BARE = r"""(?:[^\s"'`\\]|\\u[0-9a-fA-F]{4}|\\/)"""
@@ -33,7 +34,7 @@ _SAID = (
 
 def named_values(text: str, lowered: str) -> Iterator[Span]:
     for hint in filter(lowered.__contains__, _NAME_HINTS):
-        names = compiled(rf"(?:(?P<password>{_PASSWORD_NAME})|{_KEY_NAME})$")
+        names = compiled(_NAME)
         values = compiled(rf"(?i:{_ASSIGNED}|{_SAID}| )(?:{_VALUE})")
         tail, done = "(?:word|wd|phrase|code)?" if hint == "pass" else "", 0
         for word in compiled(rf"{hint}{tail}(?=[\s\\\"'\]*:=>_\d])").finditer(lowered):
@@ -62,8 +63,9 @@ def _secret_value(name: re.Match[str], match: re.Match[str]) -> Span | None:
         value = compiled(r"&\w+=|;\w+=|,$|[,;]\w+[:=]|</").split(value)[0].rstrip(".,;:)]}>")
     if not value or is_placeholder(value):
         return None
-    if name[0] in ("pin", "cvv", "cvc"):
-        secret = bool(compiled(r"\d{3,8}" if name[0] != "pin" else r"\d{4,8}").fullmatch(value))
+    if name["code"] or name[0] in ("pin", "cvv", "cvc"):
+        digits = r"\d{3,8}" if name[0] in ("cvv", "cvc") else r"\d{4,8}"
+        secret = bool(compiled(digits).fullmatch(value))
     elif not (match["sign"] or match["said"]):
         secret = is_random(value, 6 if name["password"] else 20) and not is_code(value)
         secret = secret or (quoted and name[0] == "password" and lead.endswith("with "))

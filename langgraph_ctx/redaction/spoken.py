@@ -11,7 +11,12 @@ _FOREIGN = (
 )
 _PASSWORD = rf"pas{{1,3}} ?(?:words?|wrod|wd|phrase|code)|pwd?|pass|{_FOREIGN}"
 _NO_PHRASE = rf"{_FOREIGN}|passwords"  # Only English words can be told from a remark.
-_CODE = r"pin(?: number| code)?|cvv2?|cvc|otp(?: code)?|(?:security|verification|2fa|mfa|door) code"
+# An authorization or confirmation code is an id that the next call may need.
+ONE_TIME_CODE = (
+    r"otp(?:[ _-]?code)?"
+    r"|(?:one[ _-]?time|security|verification|authenticat(?:ion|or)|2fa|mfa|login|sms)[ _-]?code"
+)
+_CODE = rf"pin(?: number| code)?|cvv2?|cvc|door code|{ONE_TIME_CODE}"
 _SEED = r"(?:seed|recovery|mnemonic|secret) (?:phrase|words)"
 _KEY = r"key|token|secret|sessionid|session cookie"
 _LOGIN = r"log ?in|sign in|credentials|creds"
@@ -22,6 +27,7 @@ _NAME = (
 # Finding these first is several times faster than trying `_NAME` at every word.
 _STARTS = (
     *("pas", "pw", "pin", "cv", "otp", "security c", "verification c", "2fa", "mfa", "door c"),
+    *("one-time c", "one time c", "authenticat", "sms c"),
     *("seed ", "recovery ", "mnemonic ", "key", "token", "secret", "sessionid", "session c"),
     *("login", "log in", "sign in", "cred", *_FOREIGN.split("|")),
 )
