@@ -10,6 +10,7 @@ from langgraph_ctx.compaction.cues import sentences
 from langgraph_ctx.compaction.relevance import STOPWORDS
 
 _LONGEST = 240
+_QUOTED_NAME = 20
 _TYPED = 1500
 _NOW = (
     r"(?:(?:now|also|really|still|usually|always|just|currently|recently|actually|generally|mostly"
@@ -127,7 +128,8 @@ def stated_facts(text: str) -> Iterator[tuple[str, str]]:
     if len(text) > _TYPED:
         first, last = text[:_TYPED].partition("\n")[0], text[-_TYPED:].rpartition("\n")[2]
         text = f"{first}\n{last}"
-    own = re.sub(r'(?ms)```.*?(?:```|\Z)|^>[^\n]*|["“][^"“”\n]{20,}["”]', "\n", text)
+    own = re.sub(r"(?ms)```.*?(?:```|\Z)|^>[^\n]*", "\n", text)
+    own = re.sub(r'["“]([^"“”\n]*)["”]', _unless_quoted_speech, own)
     if task := re.search(_WORK_ON, own):
         own = own[: task.start()]
     for sentence in sentences(own):
@@ -152,6 +154,12 @@ def topic_of(name: str) -> str:
 def is_lasting(topic: str, text: str) -> bool:
     """False for what only happened in a chat, such as "asked about refunds"."""
     return not any(re.match(_EVENT, part.lower()) for part in (topic, text))
+
+
+def _unless_quoted_speech(quotation: re.Match[str]) -> str:
+    """A few words that state nothing by themselves are a name, as in `Call me "Al"`."""
+    words = quotation[1]
+    return "\n" if len(words) >= _QUOTED_NAME or any(_in_sentence(words)) else quotation[0]
 
 
 def _in_sentence(sentence: str) -> Iterator[tuple[str, str]]:
