@@ -35,7 +35,7 @@ class Memo(NamedTuple):
     capped: int = 0
     """For how many requests in a row retrieval has filled its cap."""
     asked: str = ""
-    """The request for which retrievers and long-term memory were last read."""
+    """Digests: of the request that sources last answered, then of the keys of those that failed."""
     promoted: bool = False
     """Whether this thread has run with long-term memory, and so may have facts there."""
     stash: str | None = None

@@ -24,7 +24,7 @@ class Source:
     read: Callable[[Mapping[str, Any]], Any] | None = None
     """Called with the state on every call. It may be async."""
     retriever: Runnable[str, Any] | None = None
-    """Asked once for each new request, with the request's text."""
+    """Asked once for each new request, with its text, or the two ends of a long one."""
     min_score: float | None = None
     """Drops documents that score lower. One without a score stays."""
     max_chunks: int | None = None

@@ -199,6 +199,32 @@ def test_a_failed_retriever_is_reported_loses_its_block_and_is_asked_again():
     assert [r.errors for r in bot.reports] == [{}, {}, {"found": "TimeoutError"}, {}]
 
 
+def test_a_retriever_that_keeps_failing_is_the_only_one_asked_again():
+    queries = {"sound": [], "the broken one": []}
+
+    def source(key, answer):
+        retriever = RunnableLambda(lambda query: queries[key].append(query) or answer())
+        return Source(key, max_tokens=100, retriever=retriever)
+
+    many = [Document(f"Dock {n}. {filler(30)}") for n in range(9)]
+    sources = source("sound", lambda: many), source("the broken one", lambda: 1 / 0)
+    bot = layered(*sources, tools=[lookup], replies=[*map(calling, "abc"), "Done."])
+    ask(bot, "u0")
+    assert queries == {"sound": ["Next?"], "the broken one": ["Next?"] * 4}
+    assert all("Dock 0" in text_of(prompt) for prompt in bot.model.prompts)
+    assert {report.flags for report in bot.reports} == {("source_failed",)}
+
+
+@pytest.mark.parametrize("tokens", [250, 3000])
+def test_a_retriever_gets_a_request_whole_or_both_ends_of_a_long_one(tokens):
+    queries, text = [], f"My KT-200 shows error E42. {filler(tokens)} Can you help?"
+    retriever = RunnableLambda(queries.append)
+    ask(layered(Source("found", max_tokens=100, retriever=retriever), budget=8000), "u0", text)
+    (query,) = queries
+    assert query.startswith("My KT-200 shows error E42.") and query.endswith("Can you help?")
+    assert query == text if tokens == 250 else len(query) <= 2001
+
+
 def test_a_key_that_the_state_lacks_is_reported_and_an_unset_one_is_empty():
     bot = layered(GOAL, Source("gaol", max_tokens=100))
     assert ask(bot, "u0") == "u0"
