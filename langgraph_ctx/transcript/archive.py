@@ -16,7 +16,6 @@ from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.checkpoint.serde.types import _DeltaSnapshot, _TranscriptRef, _TranscriptWrite
 
 from langgraph_ctx.history.identity import digest
-from langgraph_ctx.history.marks import mark_of
 from langgraph_ctx.lru import Lru
 from langgraph_ctx.steps import Steps, call
 from langgraph_ctx.transcript import audit
@@ -67,7 +66,7 @@ class Archive:
 
     def stash(self, thread_id: str, window: list[BaseMessage], previous: str | None) -> Steps[str]:
         """Stores a window that no checkpoint will hold. The next one that is stored names it."""
-        messages = [m if mark_of(m) else self.shown([m])[0] for m in window]
+        messages = self.shown(window)
         name = digest("stash", previous or "", b"".join(map(version_of, messages)).hex())
         record, now = {"messages": messages, "previous": previous}, datetime.now(UTC).isoformat()
         yield from Records(self.saver, thread_id).write(name, record, now)

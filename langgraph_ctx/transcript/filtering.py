@@ -6,8 +6,11 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage
 
 from langgraph_ctx.history.content import parse_json, to_json
+from langgraph_ctx.history.identity import content_digest
+from langgraph_ctx.history.marks import KEY, mark_of
 
-_TEXT_FIELDS = ("text", "thinking", "reasoning", "content", "input", "args", "arguments")
+_THOUGHTS = ("thinking", "reasoning", "reasoning_content", "summary")
+_TEXT_FIELDS = ("text", "content", "input", "args", "arguments", *_THOUGHTS)
 
 
 def filtered(message: BaseMessage, redact: Callable[[str], str]) -> BaseMessage:
@@ -33,6 +36,13 @@ def filtered(message: BaseMessage, redact: Callable[[str], str]) -> BaseMessage:
         fields |= {
             "tool_calls": list(map(block, message.tool_calls)),
             "invalid_tool_calls": list(map(block, message.invalid_tool_calls)),
-            "additional_kwargs": {key: value for key, value in extras if key not in raw},
+            "additional_kwargs": block({key: value for key, value in extras if key not in raw}),
         }
-    return message.model_copy(update=fields)
+    result = message.model_copy(update=fields)
+    if mark := dict(mark_of(message)):
+        if "digest" in mark:  # Or the copy would pass for an original that a user has edited.
+            mark["digest"] = content_digest(result)
+        if "notes" in mark and redact(mark["notes"]) != mark["notes"]:
+            del mark["notes"]
+        result.response_metadata = {**message.response_metadata, KEY: mark}
+    return result

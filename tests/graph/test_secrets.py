@@ -9,7 +9,7 @@ from langgraph.store.memory import InMemoryStore
 
 from langgraph_ctx import Memory, Policy, TranscriptSaver, redact_secrets
 from langgraph_ctx.testing import ScriptedModel
-from tests.support.graphs import agent, chat, text_of, thread, tool_round
+from tests.support.graphs import agent, chat, filler, text_of, thread, tool_round
 
 KEY = "sk-" + "proj-q7Lm2Xv9Rt4Kp8Zw3Nb6"
 SECRETS = ["hunter2", "Tr0ub4dor", KEY, "4111 1111", "horse battery"]
@@ -80,6 +80,30 @@ def test_the_transcript_is_filtered_on_request():
     transcript = bot.saver.transcript(thread())
     assert leaks(transcript) == []
     assert transcript[0].text == TOLD[0].text.replace("hunter2", "[secret]")
+
+
+def test_the_filter_reaches_reasoning():
+    said = "The password is hunter2."
+    block = {"type": "reasoning", "summary": [{"type": "summary_text", "text": said}]}
+    reply = AIMessage([block, "OK."], id="a", additional_kwargs={"reasoning_content": said})
+    saver = TranscriptSaver(InMemorySaver(), redact=redact_secrets)
+    agent(saver=saver, replies=[reply]).say("Log in.")
+    assert repr(saver.transcript(thread())).count("The password is [secret].") == 2
+
+
+@pytest.mark.parametrize("durability", ["sync", "exit"])
+def test_no_record_holds_what_the_filter_takes_from_a_clipped_copy_or_a_summary(durability):
+    inner = InMemorySaver()
+    saver = TranscriptSaver(inner, redact=lambda text: text.replace("ZX-4417", "[secret]"))
+    bot = agent(saver=saver)
+    long = HumanMessage(f"Always bill ZX-4417. {filler(3000)}", id="long")
+    for messages in ([long], chat(10)[:-1], chat(10, start=10)[:-1]):
+        bot.graph.invoke({"messages": messages}, thread(), durability=durability)
+    assert bot.reports[0].clipped == ("long",) and "ZX-4417" in text_of(bot.prompt)
+    records = [row for row in inner.list(thread()) if row.config["configurable"]["checkpoint_ns"]]
+    assert "[secret]" in repr(records) and "ZX-4417" not in repr(records)
+    assert saver.transcript(thread())[0].text == long.text.replace("ZX-4417", "[secret]")
+    assert [compaction.version for compaction in saver.compactions(thread())] == [1, 2]
 
 
 def test_the_model_sees_a_secret_while_its_message_is_in_the_prompt():
