@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import re
+from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
@@ -21,7 +22,7 @@ from langgraph_ctx.transcript.index import Entry, key_of
 from langgraph_ctx.transcript.records import CHANNEL, is_record, sealed
 from langgraph_ctx.transcript.rewrite import with_values
 from langgraph_ctx.transcript.traces import Traces, attributes
-from langgraph_ctx.transcript.window import is_foreign_summary
+from langgraph_ctx.transcript.window import as_messages, is_foreign_summary
 
 FORGOTTEN = "[forgotten]"
 _TELLING = 12  # A shorter text, such as "yes", is a trace of a message only where that came in.
@@ -94,9 +95,13 @@ class Eraser:
             if value.id and kind != "source":  # Another message's words are its own.
                 return value
         if isinstance(value, dict):
-            if value.get("id") and "content" in value:
+            if value.get("id") and "content" in value and as_messages([value]):
                 return value
-            return {key: self._entry(key, item, arrival) for key, item in value.items()}
+            return {self._key(key): self._entry(key, item, arrival) for key, item in value.items()}
+        if isinstance(value, deque):
+            return deque(self._clean(list(value), arrival), value.maxlen)
+        if isinstance(value, set | frozenset):
+            return type(value)(self._clean(list(value), arrival))
         if isinstance(value, list):
             return [self._clean(item, arrival) for item in value if not self._is_target(item)]
         if isinstance(value, tuple):
@@ -106,6 +111,10 @@ class Eraser:
         for name in names:
             object.__setattr__(cleaned, name, self._entry(name, getattr(value, name), arrival))
         return cleaned
+
+    def _key(self, key: object) -> object:
+        """A single word may be the name of a field, which the graph needs."""
+        return self._scrubbed(key) if isinstance(key, str) and not _is_name(key) else key
 
     def _is_target(self, value: Any) -> bool:
         if isinstance(value, BaseMessage):

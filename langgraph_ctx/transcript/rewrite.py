@@ -150,7 +150,7 @@ def rewrite(
             yield from _restore(archive, thread_id, rows)
             return
     yield call(saver, "delete_thread", staging)
-    raise TranscriptError(f"Thread {thread_id!r} has an active run. Nothing changed: try again.")
+    raise TranscriptError(f"Thread {thread_id!r} has an active run, and is unchanged. Try again.")
 
 
 def finish(archive: Archive, thread_id: str) -> Steps[None]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -130,7 +131,7 @@ def _within(value: Any, but: tuple[str, ...] = ()) -> Iterator[Any]:
     """The messages and plain values inside a value, but for those under some keys."""
     if isinstance(value, dict):
         yield from _within([item for key, item in value.items() if key not in but], but)
-    elif isinstance(value, list | tuple):
+    elif isinstance(value, list | tuple | deque):
         for item in value:
             yield from _within(item, but)
     elif not isinstance(value, BaseMessage) and (names := attributes(value)):

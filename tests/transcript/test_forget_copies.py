@@ -1,13 +1,14 @@
 """`forget` reaches the copies that tools and reviewers were given."""
 
-from typing import Annotated, Literal
+from collections import deque
+from typing import Annotated, Any, Literal
 
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.graph import add_messages
+from langgraph.graph import MessagesState, add_messages
 from langgraph.types import Command
 from pydantic import BaseModel
 
@@ -49,6 +50,28 @@ def test_short_and_escaped_arguments_go_from_tasks_and_interrupts(database):
     assert traces(database) == ["okapi", "ZX-4417"]
     graph.checkpointer.forget(thread(), ["ai-c"])
     assert traces(database) == []
+
+
+@pytest.mark.parametrize(
+    "holding",
+    [
+        lambda text: {text, "stays"},
+        lambda text: frozenset({text}),
+        lambda text: deque([text, "stays"]),
+        lambda text: {text: 1, "stays": 2},
+        lambda text: {"id": "ticket-1", "type": "ticket", "content": text},
+    ],
+    ids=["set", "frozenset", "deque", "key", "record"],
+)
+def test_the_text_goes_from_any_container_of_the_state(database, holding):
+    class State(MessagesState):
+        held: Any
+
+    graph = line(State, database.saver(), hold=lambda state: {"held": holding(SECRET.text)})
+    graph.invoke({"messages": [SECRET]}, thread())
+    graph.checkpointer.forget(thread(), [SECRET.id])
+    assert traces(database) == []
+    assert graph.get_state(thread()).values["held"] == holding("[forgotten]")
 
 
 def test_an_unknown_id_is_logged(caplog):
