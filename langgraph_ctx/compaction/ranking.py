@@ -54,7 +54,7 @@ def picked(values: Iterable[Value], tokens: int, counter: TokenCounter) -> list[
     """The first values that fit with their labels. Any start of the list stands by itself."""
     candidates = [(value, _own_text(value), _labels(value)) for value in values]
     texts = {label[-1] for _, _, needed in candidates for label in needed}
-    sizes = counter.each(texts.union(text for _, text, _ in candidates))
+    count = counter.prepared(texts.union(text for _, text, _ in candidates))
     picks: list[Pick] = []
     labels: set[tuple[str, ...]] = set()
     bare: dict[str, int] = {}  # Values with no label of their own, which a longer one can hold.
@@ -66,10 +66,10 @@ def picked(values: Iterable[Value], tokens: int, counter: TokenCounter) -> list[
         is_bare = not value.key or value.key.endswith(WITHIN)
         if is_bare and value.text in held:
             continue
-        cost = size = sizes[text]
+        cost = size = count(text)
         new = [label for label in needed if label[-1] and label not in labels]
         for label in new:
-            cost += sizes[label[-1]] + 1
+            cost += count(label[-1]) + 1
         parts = held_by(value.text)
         replaced = bare.keys() & parts
         cost -= sum(map(bare.__getitem__, replaced))

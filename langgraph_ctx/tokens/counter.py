@@ -1,7 +1,7 @@
 """Counts a request as its provider bills it."""
 
 import json
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from typing import Any
 
@@ -64,10 +64,10 @@ class Counter:
             return self._own_count(text)
         return self._priced(text, self._vocabulary.count(text))
 
-    def each(self, texts: Collection[str]) -> dict[str, int]:
-        """As `text`, for many short ones that are not worth a place in the cache."""
+    def prepared(self, texts: Iterable[str]) -> Callable[[str], int]:
+        """`text`, with these short ones counted ahead, and given no place in the cache."""
         known = {} if self._own_count else self._vocabulary.count_together(texts)
-        return {t: self._priced(t, known[t]) if t in known else self.text(t) for t in texts}
+        return lambda text: self._priced(text, known[text]) if text in known else self.text(text)
 
     def message(self, message: BaseMessage) -> int:
         tokens = self._tariff.message

@@ -10,7 +10,7 @@ _GENERATION = 50_000
 class Remembering:
     """A count is kept for as long as it is asked for once in each generation.
 
-    This is asked for every kept value, so it does without the lock and the links of `Lru`, which
+    This is asked for every text, so it does without the lock and the links of `Lru`, which
     take several times the time and memory. A race between threads can only lose a count.
     """
 

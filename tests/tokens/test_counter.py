@@ -160,9 +160,8 @@ def test_texts_counted_together_cost_what_each_does_alone(model, own):
     texts = ["", " ", "a ", " b", "\n\n", "\nc\nd", "12", "345", "仓库", "\ud83e", "\udda9", PROSE]
     texts += ["<|endoftext|>", "<|endof", "text|>", "<|endofprompt|>", " " * 10**6]
     counter = Counter(describe(model), own)
-    alone = {text: counter.text(text) for text in texts}
-    assert counter.each(texts) == counter.each(texts[::-1]) == alone
-    assert counter.each([]) == {}
+    for ahead in (texts, texts[::-1], []):
+        assert list(map(counter.prepared(ahead), texts)) == list(map(counter.text, texts))
 
 
 @pytest.mark.parametrize(
