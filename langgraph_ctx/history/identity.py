@@ -35,11 +35,11 @@ def content_digest(message: BaseMessage) -> str:
 
 
 def snapshot(message: BaseMessage) -> BaseMessage:
-    """A copy that keeps its content and tool calls when the original's are edited in place."""
+    """A copy that keeps what is sent to the model when the original is edited in place."""
     result = copy(message)
     fields = vars(result)
-    for name in ("content", "tool_calls"):
-        if isinstance(fields.get(name), list):
+    for name in ("content", "tool_calls", "additional_kwargs"):
+        if name in fields:
             fields[name] = _copied(fields[name])
     return result
 

@@ -25,6 +25,10 @@ def new_argument(messages):
     messages[2].tool_calls[0]["args"]["notes"].append(filler(2000))
 
 
+def new_reasoning(messages):
+    messages[-1].additional_kwargs["reasoning_content"] = filler(2000)
+
+
 def opening():
     return [
         HumanMessage("Check the racks.", id="ask"),
@@ -35,7 +39,9 @@ def opening():
 
 @pytest.mark.parametrize("model", [MODEL, "claude-sonnet-4-5", "gemini-2.5-pro"])
 @pytest.mark.parametrize("first_seen", [4, 1])
-@pytest.mark.parametrize("edit", [new_content, new_block, new_text_in_a_block, new_argument])
+@pytest.mark.parametrize(
+    "edit", [new_content, new_block, new_text_in_a_block, new_argument, new_reasoning]
+)
 def test_a_message_that_grew_in_place_is_counted_again(model, first_seen, edit):
     node, messages = ContextNode(model, max_input_tokens=BUDGET), opening()
     _, memo = fitted(node, messages[:first_seen])
