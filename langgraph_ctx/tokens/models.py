@@ -148,7 +148,9 @@ def _first(layers: Iterable[Mapping[str, Any]], keys: tuple[str, ...], kind: typ
 def _identify(name: str) -> tuple[Family, str]:
     name = name.lower()
     for family, prefix, _ in _FAMILIES:
-        if match := re.search(rf"(?:^|[:/.])(?={prefix})", name):
+        # Gateways write `databricks-claude-...`, but many an open model has `-gpt-` in its name.
+        before = "[:/.]" if family == "openai" else "[:/._-]"
+        if match := re.search(rf"(?:^|{before})(?={prefix})", name):
             return family, name[match.end() :].partition(":")[0]
     return "other", name
 

@@ -39,6 +39,8 @@ def tool_names(info):
         ("ft:gpt-4o-2024-08-06:depot::a1", "openai", openai),
         ("claude-opus-5-5", "anthropic", claude),
         ("us.anthropic.claude-opus-5-5-20260922-v1:0", "anthropic", claude),
+        ("databricks-claude-opus-5-5", "anthropic", claude),
+        ("vertex_gemini-2.5-flash", "gemini", gemini),
         ("google_genai:gemini-2.5-flash", "gemini", gemini),
     ],
 )
