@@ -40,7 +40,7 @@ class ScriptedModel(BaseChatModel):
 
     def _generate(self, messages: list[BaseMessage], *args: Any, **kwargs: Any) -> ChatResult:
         self.prompts.append(list(messages))
-        script = self.replies
+        script = [self.replies] if isinstance(self.replies, str) else self.replies
         reply = script(messages) if callable(script) else script[: len(self.prompts)][-1]
         if isinstance(reply, Exception):
             raise reply
@@ -124,7 +124,9 @@ def hard_conversations(max_input_tokens: int) -> dict[str, list[BaseMessage]]:
 def _stands_for(sent: BaseMessage, original: BaseMessage) -> bool:
     if kind_of(sent) in ("clipped", "repaired") and role_of(sent) != "system":
         return sent.id == original.id
-    same_calls = [c["name"] for c in calls_of(sent)] == [c["name"] for c in calls_of(original)]
+    if sent.id and original.id and sent.id != original.id:
+        return False
+    same_calls = calls_of(sent) == calls_of(original)
     return sent.type == original.type and sent.text == original.text and same_calls
 
 

@@ -29,6 +29,24 @@ def test_the_check_names_a_lost_request_and_a_changed_prefix():
         check_prompt(history[1:], history, previous=chat(1), **LIMITS)
 
 
+@pytest.mark.parametrize("named", [True, False])
+def test_an_older_call_to_the_same_tool_does_not_pass_for_the_newest(named):
+    history = [m if named else m.model_copy(update={"id": None}) for m in HARD["long_tool_loop"]]
+    check_prompt([history[0], *history[-2:]], history, **LIMITS)
+    with pytest.raises(AssertionError, match="lacks the assistant message"):
+        check_prompt(history[:3], history, **LIMITS)
+
+
+def test_an_older_request_in_the_same_words_does_not_pass_for_the_latest():
+    history = [HumanMessage("Yes.", id="first"), *chat(1), HumanMessage("Yes.", id="second")]
+    with pytest.raises(AssertionError, match="lacks the user message"):
+        check_prompt(history[:-1], history, **LIMITS)
+
+
+def test_a_bare_text_is_one_reply():
+    assert ScriptedModel(replies="Hello.").invoke("a").text == "Hello."
+
+
 def test_the_scripted_model_follows_its_script_and_repeats_the_end():
     model = ScriptedModel(replies=["One.", TimeoutError(), "Last."])
     assert model.invoke("a").text == "One."
