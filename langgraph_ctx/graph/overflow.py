@@ -25,6 +25,7 @@ _FIGURES = (
     (r"n_prompt_tokens\W+(\d+)", r"n_ctx\W+(\d+)"),
     (r"(?:resulted in|requested|request has) (\d+) (?:input )?tokens", r"context length is (\d+)"),
     (r"too long: (\d+) tokens", r"> (\d+) maximum"),
+    (r"context limit: (\d+) \+", r"\+ \d+ > (\d+)"),
     (r"token count \((\d+)\)", r"tokens allowed \(?(\d+)"),
 )
 

@@ -63,6 +63,7 @@ def test_the_thread_remembers_the_lower_limit_and_others_do_not(in_place):
         "maximum context length is %(window)d tokens. However, you requested %(sent)d tokens",
         "maximum context length is %(window)d tokens. Your request has %(sent)d input tokens",
         "prompt is too long: %(sent)d tokens > %(window)d maximum",
+        "input length and `max_tokens` exceed context limit: %(sent)d + 20 > %(window)d, decrease",
     ],
 )
 def test_figures_in_the_refusal_make_one_retry_enough(words):
