@@ -57,6 +57,13 @@ def test_every_compacts_on_a_count(every):
     assert ids(prompt_for(chat(5), every)) == [SUMMARY, "u4", "a4"]
 
 
+@pytest.mark.parametrize("strategy", [Window(messages=6), Every(messages=6)])
+def test_a_count_reaches_into_the_current_tool_loop_only_without_kept_turns(strategy):
+    history = [ASK, *(message for name in "abcdef" for message in tool_round(name, "41 kg"))]
+    assert prompt_for(history, strategy) == history
+    assert len(prompt_for(history, strategy, keep_turns=0)) <= 6
+
+
 def test_middle_out_keeps_the_opening_and_the_tail():
     kept = ids(prompt_for(chat(40), MiddleOut(messages=2)))
     assert kept[1:3] == ["u0", "a0"] and "u1" not in kept and kept[-4] == "u38"
